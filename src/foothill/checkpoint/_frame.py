@@ -1,0 +1,166 @@
+"""One call of `checkpoint`, from its forward pass until backward has no more use for it."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+import torch.utils.checkpoint
+from torch import Tensor
+from torch.utils.checkpoint import CheckpointError
+
+from foothill.checkpoint import _inputs
+from foothill.checkpoint._ambient import Ambient, accelerators_in_use
+from foothill.checkpoint._forward import Forward
+from foothill.checkpoint._options import Context, Options
+from foothill.checkpoint._replay import Replay
+from foothill.checkpoint._tape import Kept, RegionCall, Slot, Tape, live_slots
+from foothill.checkpoint._tensors import version_of
+from foothill.checkpoint._tree import Args, Kwargs, Snapshot, argument_leaves
+
+
+def run_checkpointed(
+    function: Callable[..., Any], options: Options, args: Args, kwargs: Kwargs
+) -> Any:
+    """Run the forward pass, and leave in its graph what backward needs to replay it."""
+    tensors = [leaf for leaf in argument_leaves(args, kwargs) if isinstance(leaf, Tensor)]
+    versions = [version_of(tensor) for tensor in tensors]
+    devices = accelerators_in_use(tensors)
+    forward_contexts, replay_contexts = options.make_contexts()
+    early_stop = torch.utils.checkpoint._enable_checkpoint_early_stop
+    frame = _Frame(
+        _Call(
+            function,
+            Snapshot((args, kwargs), _inputs.swap if options.swap_inputs else _inputs.hold),
+            replay_contexts,
+        ),
+        Ambient(devices, options.preserve_rng_state),
+        options.early_stop if early_stop is None else early_stop,
+    )
+    try:
+        returned = False
+        with Forward(frame).running(forward_contexts):
+            result = function(*args, **kwargs)
+            returned = True
+        if not returned:
+            raise CheckpointError(
+                "The forward context of context_fn suppressed an exception, so the checkpointed "
+                "function has no result."
+            )
+        if frame.finish_forward():
+            _check_replayable(tensors, versions, devices, options)
+    except BaseException:
+        frame.release()
+        raise
+    return result
+
+
+def _check_replayable(
+    tensors: list[Tensor], versions: list[int], devices: set[torch.device], options: Options
+) -> None:
+    if [version_of(tensor) for tensor in tensors] != versions:
+        raise CheckpointError(
+            "An input of a checkpointed function was modified by an inplace operation in that "
+            "function, so it cannot be replayed. Use the out-of-place operation, or change a clone."
+        )
+    if options.preserve_rng_state and not devices and accelerators_in_use(()):
+        raise CheckpointError(
+            "The accelerator was initialised inside a checkpointed function, so its random state "
+            "was not recorded. Use the device once before the checkpoint."
+        )
+
+
+@dataclass
+class _Call:
+    """What it takes to call the function again."""
+
+    function: Callable[..., Any]
+    arguments: Snapshot[_inputs.Waiting]
+    contexts: list[Context]
+
+
+class _Frame:
+    """Decides when to replay, and when to let go. See Note [Ownership]."""
+
+    def __init__(self, call: _Call, ambient: Ambient, early_stop: bool) -> None:
+        self.tape: Tape = []
+        self.ambient = ambient
+        self._call: _Call | None = call
+        self._early_stop = early_stop
+        self._in_forward = True
+        self._replayed_in: int | None = None
+        # Backward has a thread for each device, and a function may span several.
+        self._lock = threading.RLock()
+
+    def finish_forward(self) -> bool:
+        """Drop what no replay will use, and return whether there can be a replay at all."""
+        self._in_forward = False
+        slots = live_slots(self.tape)
+        if not slots:
+            self.release()
+            return False
+        for _, slot in slots:
+            slot.value = None  # It has one if the function differentiated its own work.
+        if self._early_stop:
+            last, _ = slots[-1]
+            del self.tape[last + 1 :]
+            event = self.tape[last]
+            if isinstance(event, RegionCall):
+                event.output = None
+        return True
+
+    def release(self) -> None:
+        """Give up the inputs and the kept outputs, and with them the ability to replay."""
+        self._in_forward = False
+        self._call = None
+        self.tape.clear()
+
+    def unpack(self, packed: Slot | Kept) -> Tensor:
+        if isinstance(packed, Kept):
+            return packed.get()
+        with self._lock:
+            if packed.value is None:
+                self._replay()
+            value = packed.value
+            if value is None:
+                raise CheckpointError(
+                    "A saved tensor was read before recomputation, and none is possible: the "
+                    "forward pass of its checkpoint raised an exception."
+                )
+            # A retained graph would otherwise end up holding every activation. Within a
+            # GraphExecGroup that is the point: one replay serves several backward calls.
+            replayable = self._call is not None and not self._in_forward
+            if replayable and torch._C._get_graph_exec_group() is None:
+                packed.value = None
+            return value.get()
+
+    def before_region_backward(self, label: str) -> None:
+        if self._in_forward:
+            raise CheckpointError(
+                f"A checkpointed function differentiates through {label}, which its replay could "
+                "not repeat. Take the gradient outside the checkpoint, or inside the region."
+            )
+        with self._lock:
+            if self._replayed_in != torch._C._current_graph_task_id():
+                self._replay()
+
+    def _replay(self) -> None:
+        call = self._call
+        slots = [(position, slot) for position, slot in live_slots(self.tape) if slot.value is None]
+        if call is None or not slots:
+            return
+        for _, slot in slots:
+            slot.check_original()
+        last, _ = slots[-1]
+        replay = Replay(self.tape, last if self._early_stop or self._in_forward else None)
+        args, kwargs = call.arguments.rebuild(lambda waiting: waiting())
+        with ExitStack() as stack, torch.enable_grad():
+            self.ambient.enter(stack)
+            replay.fill_slots(partial(call.function, *args, **kwargs), call.contexts)
+        self._replayed_in = torch._C._current_graph_task_id()
+        # Every slot has its value now. Unless the graph is retained, it keeps it to the end.
+        if not (self._in_forward or torch._C._autograd._get_current_graph_task_keep_graph()):
+            self.release()

@@ -1,0 +1,110 @@
+"""What the forward pass and the replay share: each intercepts saved tensors and regions."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ContextDecorator, ExitStack, contextmanager
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from foothill.checkpoint import _selective
+from foothill.checkpoint._options import Context
+from foothill.checkpoint._tape import Region
+from foothill.checkpoint._tree import Args, Kwargs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def eager(function: Function) -> Function:
+    """Keep Dynamo out. This marks each way into the package, from user code or from autograd."""
+    reason = "foothill.checkpoint runs eagerly, between compiled graphs"
+    return cast(Function, torch.compiler.disable(function, reason=reason))
+
+
+class _ThreadState(threading.local):
+    """A pass sets this itself, on whichever thread it runs, so backward may run on any."""
+
+    def __init__(self) -> None:
+        self.current: Pass | None = None
+        self.recomputing = False
+
+
+_thread = _ThreadState()
+
+
+def is_recomputing() -> bool:
+    """Whether the calling code is being replayed by `checkpoint`."""
+    return _thread.recomputing
+
+
+def call_region(region: Region, args: Args, kwargs: Kwargs) -> Any:
+    """Hand a call of `region` to the running pass, or just make it if there is none."""
+    current = _thread.current
+    if current is None:
+        return region.function(*args, **kwargs)
+    return current.intercept(region, args, kwargs)
+
+
+class Pass(ABC):
+    """One run of a checkpointed function."""
+
+    recomputing = False
+
+    def __init__(self) -> None:
+        self._policies: list[TorchDispatchMode] = []
+
+    @abstractmethod
+    def pack(self, tensor: Tensor) -> Any:
+        """Take a tensor that code outside the regions saves for backward."""
+
+    @abstractmethod
+    def unpack(self, packed: Any) -> Tensor:
+        """Give back the tensor that `pack` took."""
+
+    @abstractmethod
+    def region(self, region: Region, args: Args, kwargs: Kwargs) -> Any:
+        """Produce the result of a call of an excluded region."""
+
+    @contextmanager
+    def running(self, contexts: list[Context]) -> Iterator[None]:
+        """Make this the running pass, and enter `contexts` within it."""
+        outer = _thread.current, _thread.recomputing
+        _thread.current, _thread.recomputing = self, self.recomputing or _thread.recomputing
+        try:
+            with torch.autograd.graph.saved_tensors_hooks(self.pack, self.unpack):
+                if contexts:
+                    with ExitStack() as stack:
+                        self._enter(contexts, stack)
+                        yield
+                else:
+                    yield
+        finally:
+            _thread.current, _thread.recomputing = outer
+            # The graph keeps this object alive, and must not keep a policy's cache with it.
+            self._policies = []
+
+    def _enter(self, contexts: list[Context], stack: ExitStack) -> None:
+        enclosing = len(_selective.active_policies())
+        for context in contexts:
+            # A @contextmanager can be entered once, and a retained graph is replayed many times.
+            stack.enter_context(
+                context._recreate_cm() if isinstance(context, ContextDecorator) else context
+            )
+        self._policies = _selective.active_policies()[enclosing:]
+        for policy in self._policies:
+            _selective.make_repeatable(policy, stack)
+
+    @eager
+    def intercept(self, region: Region, args: Args, kwargs: Kwargs) -> Any:
+        # Under other hooks (another region's, or a PyTorch checkpoint's) their owner decides
+        # what is saved, and the call is ordinary code.
+        hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+        if hooks is None or getattr(hooks[0], "__self__", None) is not self:
+            return region.function(*args, **kwargs)
+        if not self._policies:
+            return self.region(region, args, kwargs)
+        with _selective.suspended(self._policies):
+            return self.region(region, args, kwargs)

@@ -1,0 +1,119 @@
+"""The replay: it follows the tape, skips the regions and finds a value for each empty slot."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+from torch.utils.checkpoint import CheckpointError
+
+from foothill.checkpoint._options import Context
+from foothill.checkpoint._pass import Pass, eager
+from foothill.checkpoint._placeholder import Placeholder
+from foothill.checkpoint._tape import Kept, Region, RegionCall, Slot, Tape
+from foothill.checkpoint._tree import Args, Kwargs, argument_leaves
+
+_ADVICE = "The function must do the same both times."
+
+
+class _Stop(Exception):
+    """Every slot has its value."""
+
+
+class Replay(Pass):
+    recomputing = True
+
+    def __init__(self, tape: Tape, stop_after: int | None) -> None:
+        """Prepare to replay up to the event at `stop_after`, or the whole function if None."""
+        super().__init__()
+        self._tape = tape
+        self._stop_after = stop_after
+        self._position = 0
+        self._values: list[tuple[Slot, Kept]] = []
+
+    def fill_slots(self, function: Callable[[], object], contexts: list[Context]) -> None:
+        """Run `function` and fill the slots: all of them or, if it raises, none."""
+        try:
+            with self.running(contexts), suppress(_Stop):
+                function()
+            expected = len(self._tape) if self._stop_after is None else self._stop_after + 1
+            if self._position < expected:
+                raise CheckpointError(
+                    f"The replay ended where the forward pass {self._next_event()}. {_ADVICE}"
+                )
+            for slot, value in self._values:
+                slot.value = value
+        finally:
+            self._values.clear()
+
+    @eager
+    def pack(self, tensor: Tensor) -> Tensor:
+        self._stop_if_done()
+        event = self._tape[self._position] if self._position < len(self._tape) else None
+        if event is None or isinstance(event, RegionCall):
+            raise CheckpointError(
+                f"The replay saved a tensor where the forward pass {self._next_event()}. {_ADVICE}"
+            )
+        slot = event()
+        if slot is not None and slot.value is None:
+            self._supply(slot, tensor)
+        self._position += 1
+        self._stop_if_done()
+        return tensor.detach()
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        return packed
+
+    def region(self, region: Region, args: Args, kwargs: Kwargs) -> Any:
+        self._stop_if_done()
+        call = self._tape[self._position] if self._position < len(self._tape) else None
+        if not isinstance(call, RegionCall) or call.identity != region.identity:
+            raise CheckpointError(
+                f"No cached forward output for excluded region {region.name}: the replay called "
+                f"it where the forward pass {self._next_event()}. {_ADVICE}"
+            )
+        if call.deferred:
+            self._supply_inputs(call, argument_leaves(args, kwargs))
+        self._position += 1
+        self._stop_if_done()
+        if call.output is None:
+            raise CheckpointError(f"No cached forward output for {call.label}, which had raised.")
+        if call.random_state is not None:
+            call.random_state.restore()
+        return call.output.rebuild(partial(_load_output, call.label))
+
+    def _supply_inputs(self, call: RegionCall, leaves: list[Any]) -> None:
+        for deferred in call.deferred:
+            slot = deferred.slot()
+            if slot is None or slot.value is not None:
+                continue
+            source = leaves[deferred.index] if deferred.index < len(leaves) else None
+            if not isinstance(source, Tensor):
+                raise CheckpointError(
+                    f"The replay did not reproduce a tensor input of {call.label}: flattened "
+                    f"argument {deferred.index} is {type(source).__name__}. {_ADVICE}"
+                )
+            self._supply(slot, deferred.recipe(source))
+
+    def _supply(self, slot: Slot, tensor: Tensor) -> None:
+        slot.check_recomputed(tensor)
+        self._values.append((slot, slot.keep(tensor)))
+
+    def _stop_if_done(self) -> None:
+        """Asked before an event too, since the function may have swallowed the first stop."""
+        if self._stop_after is not None and self._position > self._stop_after:
+            raise _Stop
+
+    def _next_event(self) -> str:
+        if self._position == len(self._tape):
+            return "ended"
+        event = self._tape[self._position]
+        return f"called {event.label}" if isinstance(event, RegionCall) else "saved a tensor"
+
+
+def _load_output(label: str, kept: Kept | None) -> Tensor:
+    if kept is None:
+        return Placeholder(label)
+    # What the code that follows saves for backward depends on this flag.
+    return kept.get().detach().requires_grad_(kept.requires_grad)

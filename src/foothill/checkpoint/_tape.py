@@ -1,0 +1,131 @@
+"""What a forward pass leaves for its replay.
+
+Note [Ownership]
+The autograd graph owns every `Slot`, and through its hooks the checkpoint and its tape. The tape
+refers to slots weakly and holds only detached tensors. So there is no cycle, and a slot's value is
+freed as soon as the node that needed it has run.
+"""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+from torch.utils.checkpoint import CheckpointError
+
+from foothill.checkpoint._ambient import RandomState
+from foothill.checkpoint._recipes import Recipe
+from foothill.checkpoint._tensors import base_of, version_of
+from foothill.checkpoint._tree import Snapshot
+
+SAVED_BY_RECOMPUTED_CODE = "A tensor that a checkpointed function saved for backward"
+
+
+def _changed_in_place(description: str, expected: int, found: int) -> CheckpointError:
+    return CheckpointError(
+        f"{description} has been modified by an inplace operation: it is at version {found}, "
+        f"expected version {expected}. Use the out-of-place operation, or change a clone."
+    )
+
+
+class Kept:
+    """A tensor held for later, which must not change in the meantime.
+
+    Autograd makes this check itself only when no saved-tensor hook is installed.
+    """
+
+    __slots__ = ("_description", "_tensor", "_version", "requires_grad")
+
+    def __init__(self, tensor: Tensor, description: str) -> None:
+        self._tensor = tensor.detach()
+        self._version = version_of(tensor)
+        self._description = description
+        self.requires_grad = tensor.requires_grad
+
+    def get(self) -> Tensor:
+        version = version_of(self._tensor)
+        if version != self._version:
+            raise _changed_in_place(self._description, self._version, version)
+        return self._tensor
+
+
+class Slot:
+    """Stands in the autograd graph for a tensor, until the replay supplies it."""
+
+    __slots__ = ("__weakref__", "_description", "_original", "_signature", "_version", "value")
+
+    def __init__(self, tensor: Tensor, description: str) -> None:
+        self._description = description
+        self._signature = tensor.shape, tensor.dtype, tensor.device
+        self._original = weakref.ref(base_of(tensor))
+        self._version = version_of(tensor)
+        self.value: Kept | None = None
+
+    def check_original(self) -> None:
+        """Refuse to replay from a tensor that outlived the forward pass and has changed since."""
+        original = self._original()
+        if original is not None and version_of(original) != self._version:
+            raise _changed_in_place(self._description, self._version, original._version)
+
+    def check_recomputed(self, tensor: Tensor) -> None:
+        signature = tensor.shape, tensor.dtype, tensor.device
+        if signature != self._signature:
+            raise CheckpointError(
+                f"{self._description} was {self._signature} in the forward pass and is "
+                f"{signature} in the replay. The function must do the same both times."
+            )
+
+    def keep(self, tensor: Tensor) -> Kept:
+        return Kept(tensor, self._description)
+
+
+@dataclass(frozen=True)
+class Region:
+    """A callable that is excluded from replay."""
+
+    function: Callable[..., Any]
+    name: str
+    # What tells regions apart. A function may be made anew in each pass, so its name serves.
+    identity: object
+    save_output: bool
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A slot that is filled by applying `recipe` to the region's flattened argument `index`."""
+
+    slot: weakref.ref[Slot]
+    index: int
+    recipe: Recipe
+
+
+class RegionCall:
+    """One call of a region: what it wants from the replay, and what it returned."""
+
+    __slots__ = ("deferred", "identity", "label", "output", "random_state")
+
+    def __init__(self, region: Region, ordinal: int) -> None:
+        self.identity = region.identity
+        self.label = f"excluded region {ordinal} ({region.name})"
+        self.deferred: list[Deferred] = []
+        # None if the call raised, or if the replay stops before it needs the output. A dropped
+        # tensor is None within the snapshot.
+        self.output: Snapshot[Kept | None] | None = None
+        self.random_state: RandomState | None = None
+
+
+# Saved tensors and region calls, in the order in which they happened.
+Tape = list[weakref.ref[Slot] | RegionCall]
+
+
+def live_slots(tape: Tape) -> list[tuple[int, Slot]]:
+    """The slots that the graph still holds, by position on the tape."""
+    found = []
+    for position, event in enumerate(tape):
+        references = [d.slot for d in event.deferred] if isinstance(event, RegionCall) else [event]
+        for reference in references:
+            slot = reference()
+            if slot is not None:
+                found.append((position, slot))
+    return found

@@ -1,0 +1,38 @@
+"""Questions about a tensor that several modules ask."""
+
+import torch
+from torch import Tensor
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor that `tensor` is a view of, or else itself."""
+    base = tensor._base
+    return tensor if base is None else base
+
+
+def is_parameter(tensor: Tensor) -> bool:
+    """Whether this is a parameter or a view of one, so that letting go of it frees nothing."""
+    return isinstance(base_of(tensor), torch.nn.Parameter)
+
+
+def version_of(tensor: Tensor) -> int:
+    """The count of in-place changes. Inference tensors have none and cannot change here."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether dtype, sizes, strides and bytes say all there is to say about the tensor."""
+    return (
+        type(tensor) is Tensor
+        and tensor.layout is torch.strided
+        and not (tensor.is_conj() or tensor.is_neg() or tensor.is_nested or tensor.is_quantized)
+    )
+
+
+def span_of(tensor: Tensor) -> int:
+    """How many elements of its storage lie from a plain tensor's first element to its last."""
+    if tensor.is_contiguous():
+        return tensor.numel()
+    return 1 + sum(
+        (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+    )
