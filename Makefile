@@ -1,0 +1,70 @@
+# Every target makes .venv and installs what it needs. PYTHON names the interpreter to start from.
+
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+
+PIP := "$(VENV)/bin/python" -m pip install --quiet
+BUILD := build/dev
+CXX_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
+CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.cmake' -o -name CMakeLists.txt)
+EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
+
+.PHONY: demo test lint format test-cpp test-python test-slow benchmark develop clean
+
+demo: .venv/built
+	foothill run -- python examples/train.py
+
+test: lint test-cpp test-python
+
+lint: develop
+	ruff check .
+	ruff format --check .
+	mypy
+	clang-format --dry-run --Werror $(CXX_FILES)
+	ls -S $(filter %.cpp,$(CXX_FILES)) | xargs -n1 -P$(JOBS) clang-tidy --quiet -p $(BUILD)
+
+format: .venv/dev-tools
+	ruff check --fix .
+	ruff format .
+	clang-format -i $(CXX_FILES)
+
+test-cpp: develop
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+test-python: develop
+	OMP_NUM_THREADS=1 pytest -n $(JOBS)
+
+test-slow: develop
+	OMP_NUM_THREADS=1 pytest -n $(JOBS) -m slow
+
+benchmark: develop
+	python benchmarks/device.py
+
+develop: .venv/built-for-tests
+
+clean:
+	rm -rf build dist .venv
+
+.venv/build-tools: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) 'pip>=25.1'
+	$(PIP) --group build
+	touch $@
+
+.venv/dev-tools: .venv/build-tools
+	$(PIP) --group dev
+	touch $@
+
+.venv/built: .venv/build-tools $(CMAKE_FILES) $(filter csrc/%,$(CXX_FILES))
+	@echo "Building Foothill. The first build takes a few minutes."
+	$(EDITABLE) --editable .
+	touch $@
+
+.venv/built-for-tests: .venv/dev-tools $(CMAKE_FILES) $(CXX_FILES)
+	@echo "Building Foothill and its tests. The first build takes a few minutes."
+	tests/cpp/provide-googletest
+	$(EDITABLE) --config-settings=cmake.define.FOOTHILL_DEVELOP=ON --editable '.[examples]'
+	touch $@ .venv/built

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include <utility>
+
+namespace foothill::bindings {
+
+/// Defines a function whose errors and warnings reach Python as PyTorch's own do.
+template <typename Function>
+void define(pybind11::module_& module, const char* name, Function&& function) {
+  module.def(name, torch::wrap_pybind_function(std::forward<Function>(function)));
+}
+
+void bind_autograd(pybind11::module_& module);
+void bind_device(pybind11::module_& module);
+void bind_memory(pybind11::module_& module);
+
+}  // namespace foothill::bindings

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <string>
+
+#include "bindings/bindings.h"
+#include "driver/cann/cann.h"
+#include "driver/emulator/chips.h"
+#include "driver/emulator/emulator.h"
+#include "ops/install.h"
+#include "runtime/context.h"
+#include "runtime/generator.h"
+#include "runtime/stream.h"
+
+namespace foothill::bindings {
+namespace {
+
+void use_emulator(const std::string& chip_name, int cards, std::size_t memory) {
+  const auto found = std::ranges::find(driver::chips(), chip_name, &driver::Chip::name);
+  TORCH_CHECK_VALUE(found != driver::chips().end(), "unknown chip ", chip_name);
+  driver::Chip chip = *found;
+  chip.memory = memory;
+  runtime::set_driver(driver::make_emulator(chip, cards));
+}
+
+pybind11::dict describe_chip() {
+  using pybind11::literals::operator""_a;
+  const driver::Chip chip = runtime::driver().chip();
+  return pybind11::dict("name"_a = chip.name, "soc_version"_a = chip.soc_version,
+                        "cube_cores"_a = chip.cube_cores, "vector_cores"_a = chip.vector_cores,
+                        "memory"_a = chip.memory, "l2_cache"_a = chip.l2_cache);
+}
+
+}  // namespace
+
+void bind_device(pybind11::module_& module) {
+  define(module, "install", &ops::install);
+  define(module, "use_emulator", &use_emulator);
+  define(module, "use_cann", [] { runtime::set_driver(driver::make_cann()); });
+
+  define(module, "is_initialized", [] { return runtime::is_initialized(); });
+  define(module, "in_bad_fork", [] { return runtime::in_bad_fork(); });
+  define(module, "device_count", &runtime::device_count);
+  define(module, "checked_device",
+         [](int device) -> int { return runtime::checked_device(device); });
+  define(module, "chip", &describe_chip);
+
+  // The vendor's names, which other projects call and mock.
+  define(module, "_npu_init", &runtime::initialize);
+  define(module, "_npu_getDeviceCount", [] { return runtime::runtime_device_count(); });
+  define(module, "_npu_getDevice", []() -> int { return runtime::current_device(); });
+  define(module, "_npu_setDevice", [](int device) {
+    runtime::set_device(runtime::checked_device(device));
+    runtime::initialize();
+  });
+
+  define(module, "current_stream_id",
+         [](int device) { return runtime::current_stream(runtime::checked_device(device)).id(); });
+  define(module, "default_generator",
+         [](int device) { return runtime::default_generator(runtime::checked_device(device)); });
+  define(module, "seed_default_generators", &runtime::seed_default_generators);
+}
+
+}  // namespace foothill::bindings

@@ -1,0 +1,7 @@
+#include "bindings/bindings.h"
+
+PYBIND11_MODULE(_C, module) {
+  foothill::bindings::bind_autograd(module);
+  foothill::bindings::bind_device(module);
+  foothill::bindings::bind_memory(module);
+}

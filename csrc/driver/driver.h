@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+namespace foothill::driver {
+
+/// A failed call into a driver. The message names the call and the cause.
+class DriverError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Chip {
+  std::string name;
+  int soc_version;
+  int cube_cores;
+  int vector_cores;
+  std::size_t memory;
+  std::size_t l2_cache;
+};
+
+struct DeviceCount {
+  int visible;
+  /// The cards in the machine, if the driver knows that without asking the HAL.
+  std::optional<int> installed;
+};
+
+struct MemoryInfo {
+  std::size_t free;
+  std::size_t total;
+};
+
+enum class CopyKind : std::uint8_t { kHostToDevice, kDeviceToHost, kDeviceToDevice };
+
+// Opaque handles. Only the driver that made one may look inside.
+enum class StreamHandle : std::uintptr_t {};
+enum class EventHandle : std::uintptr_t {};
+
+/// The one seam between Foothill and a card.
+///
+/// Devices are numbered as the process sees them, after ASCEND_RT_VISIBLE_DEVICES. Work on one
+/// stream runs in the order it was given, and may not have started when the call returns. Every
+/// method may be called from any thread, and throws DriverError unless it is noexcept.
+class Driver {
+ public:
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  /// The cards in the machine, visible or not. Nothing if there is no HAL to ask.
+  virtual std::optional<int> hal_device_count() = 0;
+  /// The visible cards, as the runtime counts them. Never asks the HAL.
+  virtual DeviceCount runtime_device_count() = 0;
+
+  /// Called before any method below. Counting devices needs no such call.
+  virtual void initialize() = 0;
+  virtual Chip chip() = 0;
+  /// Whether the host may dereference this driver's device pointers.
+  virtual bool host_addressable() = 0;
+
+  virtual MemoryInfo memory_info(int device) = 0;
+  /// Null when the card is full. The result is aligned to at least 512 bytes.
+  virtual void* allocate(int device, std::size_t bytes) = 0;
+  /// Waits for the work that still uses the memory.
+  virtual void free(int device, void* data, std::size_t bytes) noexcept = 0;
+  /// A hint: the contents are no longer needed, though the memory stays allocated.
+  virtual void discard(void* /*data*/, std::size_t /*bytes*/) noexcept {}
+  /// Null when the host is full.
+  virtual void* allocate_pinned(std::size_t bytes) = 0;
+  virtual void free_pinned(void* data, std::size_t bytes) noexcept = 0;
+  /// Host memory on either side must stay valid until the stream has run the copy.
+  virtual void copy(StreamHandle stream, void* to, const void* from, std::size_t bytes,
+                    CopyKind kind) = 0;
+
+  /// Streams live as long as the driver.
+  virtual StreamHandle create_stream(int device) = 0;
+  virtual bool query(StreamHandle stream) = 0;
+  virtual void synchronize(StreamHandle stream) = 0;
+
+  virtual EventHandle create_event(int device) = 0;
+  virtual void destroy(EventHandle event) noexcept = 0;
+  virtual void record(EventHandle event, StreamHandle stream) = 0;
+  virtual void wait(StreamHandle stream, EventHandle event) = 0;
+  virtual bool query(EventHandle event) = 0;
+  virtual void synchronize(EventHandle event) = 0;
+  virtual double elapsed_milliseconds(EventHandle start, EventHandle end) = 0;
+};
+
+}  // namespace foothill::driver

@@ -1,0 +1,111 @@
+#include "driver/emulator/emulator.h"
+
+#include <atomic>
+#include <bit>
+#include <chrono>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "driver/emulator/pages.h"
+#include "driver/visible_devices.h"
+
+namespace foothill::driver {
+namespace {
+
+/// All that an event has to remember is when it was recorded.
+using Timestamp = std::atomic<std::chrono::steady_clock::time_point>;
+
+Timestamp* timestamp(EventHandle event) {
+  return std::bit_cast<Timestamp*>(event);
+}
+
+class Emulator final : public Driver {
+ public:
+  Emulator(Chip chip, int cards) : chip_(std::move(chip)), used_(cards) {}
+
+  std::optional<int> hal_device_count() override { return cards(); }
+
+  DeviceCount runtime_device_count() override {
+    const VisibleDevices visible = visible_devices(visible_devices_setting(), cards());
+    return {.visible = static_cast<int>(visible.ids.size()), .installed = cards()};
+  }
+
+  void initialize() override {}
+  Chip chip() override { return chip_; }
+  bool host_addressable() override { return true; }
+
+  MemoryInfo memory_info(int device) override {
+    return {.free = chip_.memory - used_.at(device), .total = chip_.memory};
+  }
+
+  void* allocate(int device, std::size_t bytes) override {
+    std::atomic<std::size_t>& used = used_.at(device);
+    std::size_t before = used;
+    while (bytes <= chip_.memory - before) {
+      if (used.compare_exchange_weak(before, before + bytes)) {
+        void* data = map_pages(bytes);
+        if (data == nullptr) {
+          used -= bytes;
+        }
+        return data;
+      }
+    }
+    return nullptr;
+  }
+
+  void free(int device, void* data, std::size_t bytes) noexcept override {
+    unmap_pages(data, bytes);
+    used_[device] -= bytes;
+  }
+
+  void discard(void* data, std::size_t bytes) noexcept override { discard_pages(data, bytes); }
+
+  void* allocate_pinned(std::size_t bytes) override { return map_pages(bytes); }
+  void free_pinned(void* data, std::size_t bytes) noexcept override { unmap_pages(data, bytes); }
+
+  void copy(StreamHandle /*stream*/, void* to, const void* from, std::size_t bytes,
+            CopyKind /*kind*/) override {
+    std::memmove(to, from, bytes);
+  }
+
+  StreamHandle create_stream(int /*device*/) override { return StreamHandle{++streams_}; }
+  bool query(StreamHandle /*stream*/) override { return true; }
+  void synchronize(StreamHandle /*stream*/) override {}
+
+  EventHandle create_event(int /*device*/) override {
+    return std::bit_cast<EventHandle>(std::make_unique<Timestamp>().release());
+  }
+
+  void destroy(EventHandle event) noexcept override {
+    const std::unique_ptr<Timestamp> owned(timestamp(event));
+  }
+
+  void record(EventHandle event, StreamHandle /*stream*/) override {
+    *timestamp(event) = std::chrono::steady_clock::now();
+  }
+
+  void wait(StreamHandle /*stream*/, EventHandle /*event*/) override {}
+  bool query(EventHandle /*event*/) override { return true; }
+  void synchronize(EventHandle /*event*/) override {}
+
+  double elapsed_milliseconds(EventHandle start, EventHandle end) override {
+    const auto elapsed = timestamp(end)->load() - timestamp(start)->load();
+    return std::chrono::duration<double, std::milli>(elapsed).count();
+  }
+
+ private:
+  int cards() const { return static_cast<int>(used_.size()); }
+
+  Chip chip_;
+  std::vector<std::atomic<std::size_t>> used_;
+  std::atomic<std::uintptr_t> streams_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_emulator(Chip chip, int cards) {
+  return std::make_unique<Emulator>(std::move(chip), cards);
+}
+
+}  // namespace foothill::driver

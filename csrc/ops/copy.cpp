@@ -1,0 +1,143 @@
+// Copies to, from and between devices.
+
+#include <ATen/MemoryOverlap.h>
+#include <ATen/ops/copy_native.h>
+#include <ATen/ops/empty.h>
+
+#include "ops/host/alias.h"
+#include "ops/host/call.h"
+#include "ops/register.h"
+#include "ops/unsupported.h"
+#include "runtime/context.h"
+#include "runtime/event.h"
+#include "runtime/memory/pinned.h"
+#include "runtime/stream.h"
+#include "runtime/submit.h"
+
+namespace foothill::ops {
+namespace {
+
+using driver::CopyKind;
+
+bool on_device(const at::Tensor& tensor) {
+  return tensor.device().type() == runtime::kNpu;
+}
+
+/// Whether copying the bytes copies the values.
+bool same_layout(const at::Tensor& to, const at::Tensor& from) {
+  return to.dtype() == from.dtype() && to.is_conj() == from.is_conj() &&
+         to.is_neg() == from.is_neg() && to.sizes() == from.sizes() &&
+         ((to.is_contiguous() && from.is_contiguous()) ||
+          (to.strides() == from.strides() && to.is_non_overlapping_and_dense()));
+}
+
+void copy_bytes(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
+  CopyKind kind = CopyKind::kDeviceToDevice;
+  if (!on_device(to) || !on_device(from)) {
+    kind = on_device(to) ? CopyKind::kHostToDevice : CopyKind::kDeviceToHost;
+  }
+  runtime::driver().copy(runtime::handle(stream), to.mutable_data_ptr(), from.const_data_ptr(),
+                         span_bytes(to), kind);
+}
+
+void convert_through_aliases(const at::Tensor& to, const at::Tensor& from) {
+  Frame frame(/*may_escape=*/false);
+  at::Tensor host_to = on_device(to) ? frame.alias(to, /*written=*/true) : to;
+  const at::Tensor host_from = on_device(from) ? frame.alias(from, /*written=*/false) : from;
+  const KernelScope scope;
+  at::native::copy_(host_to, host_from);
+}
+
+/// For a driver whose memory the host cannot touch. The destination's span comes down too, so
+/// that the gaps between its elements go back up unchanged.
+void convert_through_staging(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
+  const auto stage = [stream](const at::Tensor& tensor) {
+    if (!on_device(tensor)) {
+      return tensor;
+    }
+    const auto bytes = static_cast<std::int64_t>(span_bytes(tensor));
+    const at::Tensor staged = rebased(tensor, at::empty({bytes}, at::kByte).storage(), 0);
+    copy_bytes(staged, tensor, stream);
+    return staged;
+  };
+  const KernelScope scope;
+  at::Tensor host_to = stage(to);
+  const at::Tensor host_from = stage(from);
+  runtime::driver().synchronize(runtime::handle(stream));
+  at::native::copy_(host_to, host_from);
+  if (on_device(to)) {
+    copy_bytes(to, host_to, stream);
+    runtime::driver().synchronize(runtime::handle(stream));
+  }
+}
+
+void submit_copy(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
+  runtime::submit(stream, {.name = "aten::copy_", .run = [&] {
+                             if (same_layout(to, from)) {
+                               copy_bytes(to, from, stream);
+                             } else if (runtime::driver().host_addressable()) {
+                               convert_through_aliases(to, from);
+                             } else {
+                               convert_through_staging(to, from, stream);
+                             }
+                           }});
+}
+
+/// Runs on the source's stream, between two barriers with the destination's, as on a card.
+void copy_between_devices(const at::Tensor& to, const at::Tensor& from) {
+  const c10::Stream source = runtime::current_stream(from.device().index());
+  const c10::Stream destination = runtime::current_stream(to.device().index());
+  runtime::Event(destination).block(source);
+  submit_copy(to, from, source);
+  runtime::Event(source).block(destination);
+}
+
+void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
+  const at::Tensor& host = on_device(to) ? from : to;
+  const at::Tensor& device = on_device(to) ? to : from;
+  const c10::Stream stream = runtime::current_stream(device.device().index());
+  submit_copy(to, from, stream);
+  // Only pinned memory can be left to the card: `record_event` knows no other.
+  void* const block = const_cast<void*>(host.storage().data());
+  if (!non_blocking || !runtime::pinned_allocator().record_event(block, block, stream)) {
+    runtime::synchronize(stream);
+  }
+}
+
+at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
+  refuse_unless_dense(self.key_set() | source.key_set());
+  TORCH_CHECK(!self._is_zerotensor(),
+              "ZeroTensors are immutable. Please materialize the tensor using `.clone()`, if you "
+              "want a mutable zero tensor.");
+  if (source._is_zerotensor()) {
+    return self.zero_();
+  }
+  for (const at::Tensor* tensor : {&std::as_const(self), &source}) {
+    TORCH_CHECK_NOT_IMPLEMENTED(on_device(*tensor) || tensor->is_cpu(),
+                                "foothill: cannot copy between npu and ", tensor->device(),
+                                ". Go through the CPU.");
+    check_bounds(*tensor);
+  }
+  if (self.is_same(source) || (self.numel() == 0 && self.sizes() == source.sizes())) {
+    return self;
+  }
+  if (self.device() == source.device()) {
+    at::assert_no_partial_overlap(self, source);
+    submit_copy(self, source, runtime::current_stream(self.device().index()));
+  } else if (on_device(self) && on_device(source)) {
+    copy_between_devices(self, source);
+  } else {
+    copy_with_host(self, source, non_blocking);
+  }
+  return self;
+}
+
+}  // namespace
+
+// `copy_` itself, and not `_copy_from`: PyTorch resolves conjugate and negative views on the way
+// to the latter by copying them, which would recurse without end.
+void register_copies(torch::Library& library) {
+  library.impl("copy_", TORCH_FN(copy));
+}
+
+}  // namespace foothill::ops

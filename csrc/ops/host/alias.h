@@ -1,0 +1,22 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace foothill::ops {
+
+/// The bytes from a tensor's first element to the end of its last.
+std::size_t span_bytes(const at::TensorBase& tensor);
+
+/// Throws if the tensor reaches beyond its storage, as it does after `storage.resize_(0)`.
+void check_bounds(const at::TensorBase& tensor);
+
+/// A CPU storage over the bytes of a device storage. With `owning`, it keeps that storage alive.
+c10::Storage host_storage(c10::StorageImpl& device_storage, bool owning);
+
+/// A tensor on `storage`, and on that storage's device, that is otherwise like `tensor`.
+at::Tensor rebased(const at::TensorBase& tensor, c10::Storage storage, std::int64_t offset);
+
+/// Gives `to` the sizes, strides and lazy bits of `from`, and the offset.
+void copy_geometry(const c10::TensorImpl& from, c10::TensorImpl& to, std::int64_t offset);
+
+}  // namespace foothill::ops

@@ -1,0 +1,118 @@
+#include "ops/host/boxed.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/CallOnce.h>
+
+#include <memory>
+#include <utility>
+
+#include "ops/host/call.h"
+#include "runtime/context.h"
+#include "runtime/generator.h"
+
+namespace foothill::ops {
+namespace {
+
+using Kind = Plan::Argument::Kind;
+
+/// Applies `change` to a tensor, or to each tensor of a list, which is not changed in place.
+template <typename Change>
+c10::IValue map_tensors(const c10::IValue& value, const Change& change) {
+  if (value.isTensor()) {
+    return change(value.toTensor());
+  }
+  if (!value.isList()) {
+    return value;
+  }
+  c10::impl::GenericList list(value.toList().elementType());
+  list.reserve(value.toListRef().size());
+  for (const c10::IValue& element : value.toListRef()) {
+    list.push_back(map_tensors(element, change));
+  }
+  return list;
+}
+
+/// Results are moved, not copied: only a tensor with one owner can be adopted in place.
+void adopt_all(HostCall& call, c10::IValue& value) {
+  if (value.isTensor()) {
+    value = call.result(std::move(value).toTensor());
+  } else if (value.isList()) {
+    c10::impl::GenericList list = value.toList();
+    for (std::size_t index = 0; index < list.size(); ++index) {
+      c10::IValue element = list.extract(index);
+      adopt_all(call, element);
+      list.set(index, std::move(element));
+    }
+  }
+}
+
+void run_boxed(const Plan& plan, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const std::size_t count = plan.arguments.size();
+  const std::size_t first = stack.size() - count;
+  c10::SmallVector<c10::IValue, 6> originals;
+  HostCall call(plan);
+  for (std::size_t index = 0; index < count; ++index) {
+    c10::IValue& value = stack[first + index];
+    if (plan.arguments[index].kind == Kind::kTensors) {
+      originals.push_back(std::move(value));
+      value = map_tensors(originals.back(),
+                          [&](const at::Tensor& tensor) { return call.argument(index, tensor); });
+    }
+  }
+  for (std::size_t index = 0; index < count; ++index) {
+    c10::IValue& value = stack[first + index];
+    if (value.isDevice() && value.toDevice().type() == runtime::kNpu) {
+      call.prefer(value.toDevice());
+      value = c10::Device(c10::kCPU);
+    }
+  }
+  call.run(
+      [&] {
+        for (std::size_t index = 0; index < count; ++index) {
+          if (plan.arguments[index].kind == Kind::kGenerator) {
+            c10::IValue& value = stack[first + index];
+            value = runtime::draw_host_generator(value.toOptional<at::Generator>(), call.device());
+          }
+        }
+        op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+      },
+      [&] {
+        for (std::size_t index = first; index < stack.size(); ++index) {
+          adopt_all(call, stack[index]);
+        }
+      });
+}
+
+class BoxedKernel final : public c10::OperatorKernel {
+ public:
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/,
+                  torch::jit::Stack* stack) {
+    // Made on first use: a thousand plans at start-up would slow down `import torch`.
+    c10::call_once(planned_, [&] { plan_ = std::make_unique<Plan>(op.schema()); });
+    run_boxed(*plan_, op, *stack);
+  }
+
+ private:
+  c10::once_flag planned_;
+  std::unique_ptr<Plan> plan_;
+};
+
+void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  TORCH_CHECK_NOT_IMPLEMENTED(op.hasKernelForDispatchKey(c10::DispatchKey::CPU), "foothill: '",
+                              op.operator_name(),
+                              "' has no kernel for npu, and none for the CPU to stand in for it");
+  // Not cached: another library may redefine its op at any time.
+  run_boxed(Plan(op.schema()), op, *stack);
+}
+
+}  // namespace
+
+torch::CppFunction host_kernel() {
+  return torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>());
+}
+
+torch::CppFunction host_fallback() {
+  return torch::CppFunction::makeFromBoxedFunction<&fallback>();
+}
+
+}  // namespace foothill::ops

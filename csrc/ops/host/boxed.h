@@ -1,0 +1,13 @@
+#pragma once
+
+#include <torch/library.h>
+
+namespace foothill::ops {
+
+/// A device kernel, for one op, that runs the CPU's kernel on aliases.
+torch::CppFunction host_kernel();
+
+/// The same for whichever op calls it: a backend fallback.
+torch::CppFunction host_fallback();
+
+}  // namespace foothill::ops

@@ -1,0 +1,146 @@
+#include "ops/host/frame.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "ops/host/alias.h"
+#include "ops/unsupported.h"
+#include "runtime/memory/allocator.h"
+
+namespace foothill::ops {
+namespace {
+
+constexpr std::size_t kIndexFrom = 16;
+
+c10::StorageImpl* storage_of(const c10::TensorImpl* tensor) {
+  return tensor->unsafe_storage().unsafeGetStorageImpl();
+}
+
+c10::DataPtr copied_to_device(const c10::StorageImpl& host, c10::Stream stream) {
+  c10::DataPtr data = runtime::allocate(host.nbytes(), stream);
+  if (host.nbytes() > 0) {
+    std::memcpy(data.get(), host.data(), host.nbytes());
+  }
+  return data;
+}
+
+/// Takes the bytes of a CPU storage that nothing else will use.
+c10::DataPtr moved_to_device(c10::StorageImpl& host, c10::Stream stream) {
+  if (runtime::claim(host.mutable_data_ptr(), stream.device_index())) {
+    return host.set_data_ptr({});
+  }
+  return copied_to_device(host, stream);
+}
+
+/// Whether nobody else can see the tensor or its storage change device.
+bool is_unique(const at::Tensor& tensor) {
+  const c10::TensorImpl* impl = tensor.unsafeGetTensorImpl();
+  return tensor.use_count() == 1 && tensor.storage().use_count() == 1 &&
+         impl->autograd_meta() == nullptr && impl->pyobj_slot()->load_pyobj() == nullptr &&
+         storage_of(impl)->pyobj_slot()->load_pyobj() == nullptr;
+}
+
+}  // namespace
+
+at::Tensor Frame::alias(const at::Tensor& tensor, bool written) {
+  c10::TensorImpl* const impl = tensor.unsafeGetTensorImpl();
+  if (Entry* same = find(impl)) {
+    same->written |= written;
+    return same->alias;
+  }
+  check_bounds(tensor);
+  const Entry* sibling = find(storage_of(impl));
+  c10::Storage storage =
+      sibling != nullptr ? sibling->storage : host_storage(*storage_of(impl), may_escape_);
+  at::Tensor alias = rebased(tensor, storage, tensor.storage_offset());
+  if (impl->is_wrapped_number()) {
+    alias.unsafeGetTensorImpl()->set_wrapped_number(true);
+  }
+  entries_.push_back(
+      {.tensor = impl, .alias = alias, .storage = std::move(storage), .written = written});
+  index_last_entry();
+  return alias;
+}
+
+void Frame::write_back(c10::Stream stream) {
+  for (const Entry& entry : entries_) {
+    if (!entry.written) {
+      continue;
+    }
+    c10::StorageImpl& device = *storage_of(entry.tensor);
+    c10::StorageImpl& host = *entry.storage.unsafeGetStorageImpl();
+    if (host.data() != device.data()) {
+      device.set_data_ptr(moved_to_device(host, stream));
+      device.set_nbytes(host.nbytes());
+      host.swap_data_ptr(*host_storage(device, may_escape_).unsafeGetStorageImpl());
+    }
+    if (!entry.alias.storage().is_alias_of(entry.storage)) {
+      entry.tensor->set_storage_keep_dtype(device_storage_for(entry.alias.storage(), stream));
+    }
+    copy_geometry(*entry.alias.unsafeGetTensorImpl(), *entry.tensor, entry.alias.storage_offset());
+  }
+}
+
+at::Tensor Frame::adopt(at::Tensor result, c10::Stream stream) {
+  if (!result.defined() || !result.is_cpu()) {
+    return result;
+  }
+  c10::TensorImpl* const impl = result.unsafeGetTensorImpl();
+  refuse_unless_dense(impl->key_set());
+  if (is_unique(result)) {
+    c10::StorageImpl& storage = *storage_of(impl);
+    storage.set_data_ptr_noswap(moved_to_device(storage, stream));
+    storage.set_allocator(&runtime::allocator());
+    storage.set_resizable(true);
+    impl->set_storage_keep_dtype(impl->unsafe_storage());
+    impl->_change_backend_component_keys(stream.device());
+    return result;
+  }
+  for (const Entry& entry : entries_) {
+    if (entry.alias.is_same(result)) {
+      return at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(
+          entry.tensor));
+    }
+  }
+  return rebased(result, device_storage_for(result.storage(), stream), result.storage_offset());
+}
+
+Frame::Entry* Frame::find(const void* tensor_or_storage) {
+  if (index_) {
+    const auto found = index_->find(tensor_or_storage);
+    return found == index_->end() ? nullptr : &entries_[found->second];
+  }
+  auto* const found = std::ranges::find_if(entries_, [=](const Entry& entry) {
+    return entry.tensor == tensor_or_storage || storage_of(entry.tensor) == tensor_or_storage;
+  });
+  return found == entries_.end() ? nullptr : found;
+}
+
+void Frame::index_last_entry() {
+  if (entries_.size() < kIndexFrom) {
+    return;
+  }
+  std::size_t position = entries_.size() - 1;
+  if (!index_) {
+    index_ = std::make_unique<ska::flat_hash_map<const void*, std::size_t>>();
+    position = 0;
+  }
+  for (; position < entries_.size(); ++position) {
+    index_->emplace(entries_[position].tensor, position);
+    index_->emplace(storage_of(entries_[position].tensor), position);
+  }
+}
+
+c10::Storage Frame::device_storage_for(const c10::Storage& host, c10::Stream stream) {
+  for (const Entry& entry : entries_) {
+    if (entry.storage.is_alias_of(host)) {
+      return entry.tensor->unsafe_storage();
+    }
+  }
+  return {c10::Storage::use_byte_size_t{}, host.nbytes(),
+          copied_to_device(*host.unsafeGetStorageImpl(), stream), &runtime::allocator(),
+          /*resizable=*/true};
+}
+
+}  // namespace foothill::ops

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include "driver/driver.h"
+
+namespace foothill::runtime {
+
+/// A point in a stream's work.
+class Event {
+ public:
+  /// Records the work given to `stream` so far.
+  explicit Event(c10::Stream stream);
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event();
+
+  /// Moves the point. `stream` must be on the same device as before.
+  void record(c10::Stream stream);
+  /// Makes later work on `stream`, which may be on any device, wait for the point.
+  void block(c10::Stream stream) const;
+  bool query() const;
+  void synchronize() const;
+  double milliseconds_until(const Event& end) const;
+
+ private:
+  c10::DeviceIndex device_;
+  driver::EventHandle handle_;
+};
+
+}  // namespace foothill::runtime

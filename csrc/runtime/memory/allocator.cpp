@@ -1,0 +1,353 @@
+#include "runtime/memory/allocator.h"
+
+#include <c10/util/flat_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <list>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "driver/visible_devices.h"
+#include "runtime/context.h"
+#include "runtime/event.h"
+#include "runtime/immortal.h"
+#include "runtime/lock.h"
+#include "runtime/memory/block_cache.h"
+#include "runtime/memory/held_blocks.h"
+#include "runtime/stream.h"
+#include "runtime/submit.h"
+
+namespace foothill::runtime {
+namespace {
+
+using c10::CachingAllocator::format_size;
+using c10::CachingAllocator::Stat;
+using c10::CachingAllocator::StatArray;
+
+constexpr std::size_t kExabyte = std::size_t{1} << 60;
+
+AllocatorSettings settings_from_environment() {
+  const char* text = std::getenv("PYTORCH_NPU_ALLOC_CONF");
+  return parse_allocator_settings(text == nullptr ? "" : text);
+}
+
+std::size_t total(const StatArray& stats) {
+  return stats[static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE)].current;
+}
+
+/// One card's cache, and its dealings with the driver.
+class DeviceMemory {
+ public:
+  DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings)
+      : device_(device), cache_(settings), fraction_(settings.memory_fraction) {}
+
+  BlockCache& cache() { return cache_; }
+  HeldBlocks<Block*>& held() { return held_; }
+  double fraction() const { return fraction_; }
+  void set_fraction(double fraction) { fraction_ = fraction; }
+
+  Block* take_cached(std::size_t bytes, c10::Stream stream) {
+    held_.collect([this](Block* block) { cache_.recycle(*block); });
+    return cache_.take(bytes, stream);
+  }
+
+  Block& take(std::size_t bytes, c10::Stream stream) {
+    if (Block* block = take_cached(bytes, stream)) {
+      return *block;
+    }
+    const std::size_t size = cache_.segment_size(bytes);
+    if (!grow(size, stream)) {
+      ++cache_.stats().num_alloc_retries;
+      empty_cache();
+      if (!grow(size, stream)) {
+        out_of_memory(size);
+      }
+    }
+    return *cache_.take(bytes, stream);
+  }
+
+  void empty_cache() {
+    ++cache_.stats().num_sync_all_streams;
+    held_.drain([this](Block* block) { cache_.recycle(*block); });
+    cache_.for_each_idle_segment(/*remove=*/true, [this](const Segment& segment) {
+      driver().free(device_, segment.data, segment.size);
+    });
+  }
+
+ private:
+  std::size_t allowed() const {
+    const auto capacity = static_cast<double>(driver().memory_info(device_).total);
+    return static_cast<std::size_t>(fraction_ * capacity);
+  }
+
+  bool grow(std::size_t size, c10::Stream stream) {
+    if (total(cache_.stats().reserved_bytes) + size > allowed()) {
+      return false;
+    }
+    void* data = driver().allocate(device_, size);
+    if (data == nullptr) {
+      return false;
+    }
+    // A growing tensor leaves a trail of segments that are too small for it. A card can afford to
+    // keep them; the host that emulates it may not.
+    cache_.for_each_idle_segment(/*remove=*/false, [size](const Segment& segment) {
+      if (!segment.small && segment.size < size) {
+        driver().discard(segment.data, segment.size);
+      }
+    });
+    cache_.add_segment(data, size, stream);
+    return true;
+  }
+
+  [[noreturn]] void out_of_memory(std::size_t size) {
+    DeviceStats& stats = cache_.stats();
+    ++stats.num_ooms;
+    const driver::MemoryInfo memory = driver().memory_info(device_);
+    C10_THROW_ERROR(
+        OutOfMemoryError,
+        c10::str("NPU out of memory. Tried to allocate ", format_size(size), " (NPU ",
+                 static_cast<int>(device_), "; ", format_size(memory.total), " total capacity; ",
+                 format_size(total(stats.allocated_bytes)), " already allocated; ",
+                 format_size(total(stats.active_bytes)), " current active; ",
+                 format_size(memory.free), " free; ",
+                 fraction_ < 1 ? format_size(allowed()) + " allowed; " : "",
+                 format_size(total(stats.reserved_bytes)),
+                 " reserved in total by PyTorch).If reserved memory is >> allocated memory try "
+                 "setting max_split_size_mb to avoid fragmentation."));
+  }
+
+  c10::DeviceIndex device_;
+  BlockCache cache_;
+  HeldBlocks<Block*> held_;
+  double fraction_;
+};
+
+struct Memory {
+  std::array<std::unique_ptr<DeviceMemory>, driver::kMaxDevices> devices;
+  /// Every block that is lent or allocated, by its address.
+  ska::flat_hash_map<const void*, Block*> blocks;
+};
+
+Memory& memory() {
+  static auto& instance = immortal<Memory>();
+  return instance;
+}
+
+/// The caller holds the lock and has checked the index.
+DeviceMemory& memory_of(c10::DeviceIndex device) {
+  auto& slot = memory().devices[device];
+  if (!slot) {
+    slot = std::make_unique<DeviceMemory>(device, settings_from_environment());
+  }
+  return *slot;
+}
+
+DeviceMemory& memory_of(const Block& block) {
+  return *memory().devices[block.segment->stream.device_index()];
+}
+
+Block* find_block(const void* data) {
+  const auto found = memory().blocks.find(data);
+  return found == memory().blocks.end() ? nullptr : found->second;
+}
+
+void tell_profiler(const Block& block, int sign) {
+  const DeviceStats& stats = memory_of(block).cache().stats();
+  c10::reportMemoryUsageToProfiler(block.data, sign * static_cast<std::int64_t>(block.size),
+                                   total(stats.allocated_bytes), total(stats.reserved_bytes),
+                                   block.segment->stream.device());
+}
+
+void count_as_allocated(Block& block) {
+  memory_of(block).cache().allocate(block);
+  tell_profiler(block, 1);
+}
+
+void delete_block(void* data) {
+  release(data);
+}
+
+void copy_on_device(c10::Stream stream, void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) {
+    submit(stream, {.name = "storage copy", .run = [&] {
+                      driver().copy(handle(stream), to, from, bytes,
+                                    driver::CopyKind::kDeviceToDevice);
+                    }});
+  }
+}
+
+void for_each_stat(DeviceStats& stats, void (Stat::*change)()) {
+  for (StatArray* group : {&stats.allocation, &stats.segment, &stats.active, &stats.inactive_split,
+                           &stats.allocated_bytes, &stats.reserved_bytes, &stats.active_bytes,
+                           &stats.inactive_split_bytes, &stats.requested_bytes}) {
+    for (Stat& stat : *group) {
+      (stat.*change)();
+    }
+  }
+  (stats.oversize_allocations.*change)();
+  (stats.oversize_segments.*change)();
+}
+
+class Allocator final : public c10::DeviceAllocator {
+ public:
+  c10::DataPtr allocate(std::size_t bytes) override {
+    return runtime::allocate(bytes, current_stream(current_device()));
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return delete_block; }
+
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    copy_on_device(current_stream(current_device()), to, from, bytes);
+  }
+
+  bool initialized() override { return is_initialized(); }
+
+  void emptyCache(c10::MempoolId_t /*pool*/) override {
+    const Lock lock;
+    for (const auto& device : memory().devices) {
+      if (device) {
+        device->empty_cache();
+      }
+    }
+  }
+
+  void recordStream(const c10::DataPtr& data, c10::Stream stream) override {
+    handle(stream);  // Refuses a stream that is not ours now, and not when the block is freed.
+    const Lock lock;
+    Block* block = find_block(data.get());
+    if (block != nullptr && stream != block->segment->stream) {
+      memory_of(*block).held().record_use(block, stream);
+    }
+  }
+
+  DeviceStats getDeviceStats(c10::DeviceIndex device) override {
+    device = checked_device(device);
+    const Lock lock;
+    return memory_of(device).cache().stats();
+  }
+
+  void resetAccumulatedStats(c10::DeviceIndex device) override {
+    device = checked_device(device);
+    const Lock lock;
+    DeviceStats& stats = memory_of(device).cache().stats();
+    for_each_stat(stats, &Stat::reset_accumulated);
+    stats.num_alloc_retries = stats.num_ooms = stats.num_sync_all_streams = 0;
+    stats.num_device_alloc = stats.num_device_free = 0;
+  }
+
+  void resetPeakStats(c10::DeviceIndex device) override {
+    device = checked_device(device);
+    const Lock lock;
+    for_each_stat(memory_of(device).cache().stats(), &Stat::reset_peak);
+  }
+
+  std::pair<std::size_t, std::size_t> getMemoryInfo(c10::DeviceIndex device) override {
+    const driver::MemoryInfo info = driver().memory_info(checked_device(device));
+    return {info.free, info.total};
+  }
+};
+
+}  // namespace
+
+c10::DeviceAllocator& allocator() {
+  static auto& instance = immortal<Allocator>();
+  return instance;
+}
+
+c10::DataPtr allocate(std::size_t bytes, c10::Stream stream) {
+  initialize();
+  const c10::DeviceIndex device = checked_device(stream.device_index());
+  TORCH_CHECK_WITH(OutOfMemoryError, bytes < kExabyte,
+                   "NPU out of memory. Tried to allocate more than 1EB memory.");
+  if (bytes == 0) {
+    return {nullptr, nullptr, delete_block, stream.device()};
+  }
+  const Lock lock;
+  Block& block = memory_of(device).take(bytes, stream);
+  memory().blocks.emplace(block.data, &block);
+  count_as_allocated(block);
+  return {block.data, block.data, delete_block, stream.device()};
+}
+
+void resize_storage(c10::StorageImpl& storage, std::size_t bytes) {
+  TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+  const c10::Stream stream = current_stream(storage.device().index());
+  c10::DataPtr data = allocate(bytes, stream);
+  copy_on_device(stream, data.get(), storage.data(), std::min(bytes, storage.nbytes()));
+  storage.set_data_ptr(std::move(data));
+  storage.set_nbytes(bytes);
+}
+
+c10::DeviceIndex device_of(const void* data) {
+  const Lock lock;
+  const auto& devices = memory().devices;
+  const auto* const found = std::ranges::find_if(
+      devices, [data](const auto& device) { return device && device->cache().contains(data); });
+  TORCH_CHECK(found != devices.end(), "The pointer ", data, " is not in the memory of any npu");
+  return static_cast<c10::DeviceIndex>(found - devices.begin());
+}
+
+double memory_fraction(c10::DeviceIndex device) {
+  device = checked_device(device);
+  const Lock lock;
+  return memory_of(device).fraction();
+}
+
+void set_memory_fraction(c10::DeviceIndex device, double fraction) {
+  TORCH_CHECK_VALUE(fraction >= 0 && fraction <= 1, "Invalid fraction value: ", fraction,
+                    ". Allowed range: 0~1");
+  device = checked_device(device);
+  const Lock lock;
+  memory_of(device).set_fraction(fraction);
+}
+
+void* lend(std::size_t bytes, c10::Stream stream) {
+  if (bytes == 0 || bytes >= kExabyte) {
+    return nullptr;
+  }
+  const Lock lock;
+  Block* block = memory_of(stream.device_index()).take_cached(bytes, stream);
+  if (block == nullptr) {
+    return nullptr;
+  }
+  memory().blocks.emplace(block->data, block);
+  return block->data;
+}
+
+bool release(void* data) noexcept {
+  const Lock lock;
+  const auto found = memory().blocks.find(data);
+  if (found == memory().blocks.end()) {
+    return false;
+  }
+  Block& block = *found->second;
+  memory().blocks.erase(found);
+  DeviceMemory& device = memory_of(block);
+  if (block.state == Block::State::kAllocated) {
+    device.cache().free(block);
+    tell_profiler(block, -1);
+  }
+  if (!device.held().hold(&block)) {
+    device.cache().recycle(block);
+  }
+  return true;
+}
+
+bool claim(c10::DataPtr& data, c10::DeviceIndex device) {
+  const Lock lock;
+  Block* block = find_block(data.get_context());
+  if (block == nullptr || block->state != Block::State::kLent ||
+      block->segment->stream.device_index() != device) {
+    return false;
+  }
+  count_as_allocated(*block);
+  data.release_context();
+  data = {block->data, block->data, delete_block, block->segment->stream.device()};
+  return true;
+}
+
+}  // namespace foothill::runtime

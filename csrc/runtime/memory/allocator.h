@@ -1,0 +1,35 @@
+#pragma once
+
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/StorageImpl.h>
+
+namespace foothill::runtime {
+
+/// The caching allocator of device memory. It allocates on the current device and stream.
+///
+/// A DataPtr's context is always its data, which `_lazy_clone` and `raw_allocate` rely on.
+c10::DeviceAllocator& allocator();
+
+/// Throws torch.OutOfMemoryError, in the vendor's words, if the card has no room.
+c10::DataPtr allocate(std::size_t bytes, c10::Stream stream);
+
+/// Gives the storage a new block of `bytes` bytes, with as much of the old contents as fits.
+void resize_storage(c10::StorageImpl& storage, std::size_t bytes);
+
+/// The device whose memory `data` points into. Throws if there is none.
+c10::DeviceIndex device_of(const void* data);
+
+double memory_fraction(c10::DeviceIndex device);
+void set_memory_fraction(c10::DeviceIndex device, double fraction);
+
+// See Note [Lending].
+
+/// A cached block of the stream's that the statistics still count as free, or null.
+void* lend(std::size_t bytes, c10::Stream stream);
+/// Takes back a block, lent or allocated. False if `data` is not one.
+bool release(void* data) noexcept;
+/// Turns a lent block of `device` into an allocated one, in place. False if `data` is no such
+/// block.
+bool claim(c10::DataPtr& data, c10::DeviceIndex device);
+
+}  // namespace foothill::runtime

@@ -1,0 +1,244 @@
+#include "runtime/memory/block_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace foothill::runtime {
+namespace {
+
+using c10::CachingAllocator::Stat;
+using c10::CachingAllocator::StatArray;
+using c10::CachingAllocator::StatType;
+
+// Source: Ascend/pytorch, torch_npu/csrc/core/npu/NPUCachingAllocator.cpp.
+constexpr std::size_t kPadding = 32;
+constexpr std::size_t kGranule = 512;
+constexpr std::size_t kLargestSmallBlock = kMiB;
+constexpr std::size_t kSmallSegment = 2 * kMiB;
+constexpr std::size_t kOwnSegmentFrom = 10 * kMiB;
+constexpr std::size_t kSegmentGranule = 2 * kMiB;
+
+std::size_t round_up(std::size_t size, std::size_t granule) {
+  return (size + granule - 1) / granule * granule;
+}
+
+std::size_t block_size(std::size_t bytes) {
+  return round_up(bytes + kPadding, kGranule);
+}
+
+void change(Stat& stat, std::int64_t amount) {
+  if (amount >= 0) {
+    stat.increase(amount);
+  } else {
+    stat.decrease(-amount);
+  }
+}
+
+void change(StatArray& stats, const Segment& segment, std::int64_t amount) {
+  const StatType pool = segment.small ? StatType::SMALL_POOL : StatType::LARGE_POOL;
+  change(stats[static_cast<std::size_t>(StatType::AGGREGATE)], amount);
+  change(stats[static_cast<std::size_t>(pool)], amount);
+}
+
+std::int64_t signed_size(std::size_t size) {
+  return static_cast<std::int64_t>(size);
+}
+
+bool is_free(const Block* block) {
+  return block != nullptr && block->state == Block::State::kFree;
+}
+
+bool is_inactive(const Block* block) {
+  return is_free(block) || (block != nullptr && block->state == Block::State::kLent);
+}
+
+}  // namespace
+
+BlockCache::BlockCache(const AllocatorSettings& settings) : settings_(settings) {
+  stats_.max_split_size = signed_size(settings.max_split_size);
+}
+
+std::size_t BlockCache::segment_size(std::size_t bytes) const {
+  const std::size_t size = block_size(bytes);
+  if (size <= kLargestSmallBlock) {
+    return kSmallSegment;
+  }
+  return size < kOwnSegmentFrom ? settings_.large_segment_size : round_up(size, kSegmentGranule);
+}
+
+void BlockCache::add_segment(void* data, std::size_t bytes, c10::Stream stream) {
+  Segment& segment = segments_.emplace_back(Segment{.data = static_cast<char*>(data),
+                                                    .size = bytes,
+                                                    .stream = stream,
+                                                    .small = bytes == kSmallSegment,
+                                                    .serial = ++segments_added_});
+  insert(new_block({.segment = &segment, .data = segment.data, .size = bytes}));
+  count_segment(segment, 1);
+  ++stats_.num_device_alloc;
+}
+
+void BlockCache::for_each_idle_segment(bool remove, c10::function_ref<void(const Segment&)> visit) {
+  for (auto segment = segments_.begin(); segment != segments_.end();) {
+    Block whole{.segment = &*segment, .data = segment->data, .size = segment->size};
+    const auto found = pool(segment->small).find(entry(whole));
+    const bool idle = found != pool(segment->small).end();
+    if (idle) {
+      visit(*segment);
+    }
+    if (idle && remove) {
+      spare_blocks_.push_back(found->block);
+      erase(whole);
+      count_segment(*segment, -1);
+      ++stats_.num_device_free;
+      segment = segments_.erase(segment);
+    } else {
+      ++segment;
+    }
+  }
+}
+
+bool BlockCache::contains(const void* data) const {
+  return std::ranges::any_of(segments_, [data](const Segment& segment) {
+    return data >= segment.data && data < segment.data + segment.size;
+  });
+}
+
+Block* BlockCache::take(std::size_t bytes, c10::Stream stream) {
+  const std::size_t size = block_size(bytes);
+  const bool small = size <= kLargestSmallBlock;
+  const Key wanted{.stream = stream.id(), .size = size, .segment = 0, .data = nullptr};
+  const auto found = pool(small).lower_bound({.key = wanted, .block = nullptr});
+  if (found == pool(small).end() || found->key.stream != stream.id()) {
+    return nullptr;
+  }
+  Block& block = *found->block;
+  const bool oversize = size >= settings_.max_split_size;
+  const bool fresh_fit = block.size == segment_size(bytes);
+  if (!fresh_fit && block.size >= (oversize ? size + settings_.max_non_split_rounding
+                                            : settings_.max_split_size)) {
+    return nullptr;
+  }
+  spare_nodes_.push_back(pool(small).extract(found));
+
+  const std::size_t rest = block.size - size;
+  if (small ? rest >= kGranule : !oversize && rest > kLargestSmallBlock) {
+    Block& tail = new_block({.segment = block.segment,
+                             .data = block.data + size,
+                             .size = rest,
+                             .previous = &block,
+                             .next = block.next});
+    if (tail.next != nullptr) {
+      tail.next->previous = &tail;
+    }
+    block.next = &tail;
+    block.size = size;
+    insert(tail);
+  }
+  block.requested = bytes;
+  block.state = Block::State::kLent;
+  return &block;
+}
+
+void BlockCache::allocate(Block& block) {
+  block.state = Block::State::kAllocated;
+  count_active(block, 1);
+  count_allocated(block, 1);
+}
+
+void BlockCache::free(Block& block) {
+  block.state = Block::State::kHeld;
+  count_allocated(block, -1);
+}
+
+void BlockCache::recycle(Block& block) {
+  if (block.state == Block::State::kHeld) {
+    count_active(block, -1);
+  }
+  block.state = Block::State::kFree;
+  if (is_free(block.next)) {
+    erase(*block.next);
+    absorb_next(block);
+  }
+  Block* merged = &block;
+  if (is_free(block.previous)) {
+    merged = block.previous;
+    erase(*merged);
+    absorb_next(*merged);
+  }
+  insert(*merged);
+}
+
+BlockCache::Entry BlockCache::entry(Block& block) {
+  return {.key = {.stream = block.segment->stream.id(),
+                  .size = block.size,
+                  .segment = block.segment->serial,
+                  .data = block.data},
+          .block = &block};
+}
+
+void BlockCache::insert(Block& block) {
+  if (spare_nodes_.empty()) {
+    pool(block.segment->small).insert(entry(block));
+    return;
+  }
+  spare_nodes_.back().value() = entry(block);
+  pool(block.segment->small).insert(std::move(spare_nodes_.back()));
+  spare_nodes_.pop_back();
+}
+
+void BlockCache::erase(Block& block) {
+  spare_nodes_.push_back(pool(block.segment->small).extract(entry(block)));
+}
+
+Block& BlockCache::new_block(const Block& value) {
+  if (spare_blocks_.empty()) {
+    return blocks_.emplace_back(value);
+  }
+  Block& block = *spare_blocks_.back();
+  spare_blocks_.pop_back();
+  return block = value;
+}
+
+void BlockCache::absorb_next(Block& block) {
+  Block* const absorbed = block.next;
+  block.size += absorbed->size;
+  block.next = absorbed->next;
+  if (block.next != nullptr) {
+    block.next->previous = &block;
+  }
+  spare_blocks_.push_back(absorbed);
+}
+
+void BlockCache::count_segment(const Segment& segment, int sign) {
+  change(stats_.segment, segment, sign);
+  change(stats_.reserved_bytes, segment, sign * signed_size(segment.size));
+  if (segment.size >= settings_.max_split_size) {
+    change(stats_.oversize_segments, sign);
+  }
+}
+
+void BlockCache::count_active(const Block& block, int sign) {
+  Segment& segment = *block.segment;
+  change(stats_.active, segment, sign);
+  change(stats_.active_bytes, segment, sign * signed_size(block.size));
+  change(stats_.requested_bytes, segment, sign * signed_size(block.requested));
+
+  // The inactive splits are the gaps between the active blocks of a segment that has any.
+  const bool alone = segment.active_blocks == (sign > 0 ? 0 : 1);
+  segment.active_blocks += sign;
+  const std::int64_t gaps =
+      (is_inactive(block.previous) ? 1 : 0) + (is_inactive(block.next) ? 1 : 0) - (alone ? 0 : 1);
+  const std::int64_t gap_bytes = signed_size(alone ? segment.size : 0) - signed_size(block.size);
+  change(stats_.inactive_split, segment, sign * gaps);
+  change(stats_.inactive_split_bytes, segment, sign * gap_bytes);
+}
+
+void BlockCache::count_allocated(const Block& block, int sign) {
+  change(stats_.allocation, *block.segment, sign);
+  change(stats_.allocated_bytes, *block.segment, sign * signed_size(block.size));
+  if (block.size >= settings_.max_split_size) {
+    change(stats_.oversize_allocations, sign);
+  }
+}
+
+}  // namespace foothill::runtime

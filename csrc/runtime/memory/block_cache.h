@@ -1,0 +1,109 @@
+#pragma once
+
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/util/FunctionRef.h>
+
+#include <array>
+#include <cstddef>
+#include <deque>
+#include <list>
+#include <set>
+#include <vector>
+
+#include "runtime/memory/settings.h"
+
+namespace foothill::runtime {
+
+using DeviceStats = c10::CachingDeviceAllocator::DeviceStats;
+
+/// One allocation from the driver. Its blocks only ever serve one stream.
+struct Segment {
+  char* data;
+  std::size_t size;
+  c10::Stream stream;
+  bool small;
+  /// Breaks ties between equal blocks. Addresses would, too, but differently on every run.
+  std::uint64_t serial;
+  std::size_t active_blocks = 0;
+};
+
+struct Block {
+  enum class State : std::uint8_t {
+    kFree,
+    /// Out of the cache, but free as far as the statistics know. See Note [Lending].
+    kLent,
+    kAllocated,
+    /// Freed by its owner, and still in use on another stream.
+    kHeld,
+  };
+
+  Segment* segment = nullptr;
+  char* data = nullptr;
+  std::size_t size = 0;
+  std::size_t requested = 0;
+  State state = State::kFree;
+  Block* previous = nullptr;
+  Block* next = nullptr;
+};
+
+/// The vendor's policy for cutting one device's segments into blocks, and the statistics that
+/// follow from it. It never calls a driver, never touches the memory, and is not thread safe.
+///
+/// A block goes from `take` through `allocate` and `free` to `recycle`, or from `take` straight
+/// to `recycle`, which leaves no trace.
+class BlockCache {
+ public:
+  explicit BlockCache(const AllocatorSettings& settings);
+
+  /// The size of the segment to add when `take` finds nothing for `bytes`.
+  std::size_t segment_size(std::size_t bytes) const;
+  void add_segment(void* data, std::size_t bytes, c10::Stream stream);
+  /// Visits the segments that are entirely free, and forgets them if `remove` is set.
+  void for_each_idle_segment(bool remove, c10::function_ref<void(const Segment&)> visit);
+  bool contains(const void* data) const;
+
+  /// The best cached block for `bytes`, cut to size, or null.
+  Block* take(std::size_t bytes, c10::Stream stream);
+  void allocate(Block& block);
+  void free(Block& block);
+  void recycle(Block& block);
+
+  DeviceStats& stats() { return stats_; }
+
+ private:
+  struct Key {
+    c10::StreamId stream;
+    std::size_t size;
+    std::uint64_t segment;
+    const char* data;
+    auto operator<=>(const Key&) const = default;
+  };
+  struct Entry {
+    Key key;
+    Block* block;
+    bool operator<(const Entry& other) const { return key < other.key; }
+  };
+  using Pool = std::set<Entry>;
+
+  static Entry entry(Block& block);
+  Pool& pool(bool small) { return pools_[small ? 0 : 1]; }
+  void insert(Block& block);
+  void erase(Block& block);
+  Block& new_block(const Block& value);
+  void absorb_next(Block& block);
+  void count_segment(const Segment& segment, int sign);
+  void count_active(const Block& block, int sign);
+  void count_allocated(const Block& block, int sign);
+
+  AllocatorSettings settings_;
+  DeviceStats stats_;
+  std::list<Segment> segments_;
+  std::array<Pool, 2> pools_;
+  // Blocks and tree nodes are reused, so that a warm cache never calls malloc.
+  std::deque<Block> blocks_;
+  std::vector<Block*> spare_blocks_;
+  std::vector<Pool::node_type> spare_nodes_;
+  std::uint64_t segments_added_ = 0;
+};
+
+}  // namespace foothill::runtime

@@ -1,0 +1,96 @@
+#include "runtime/stream.h"
+
+#include <array>
+#include <atomic>
+#include <optional>
+
+#include "driver/visible_devices.h"
+#include "runtime/context.h"
+#include "runtime/lock.h"
+
+namespace foothill::runtime {
+namespace {
+
+struct DeviceStreams {
+  std::array<std::optional<driver::StreamHandle>, kStreamsPerDevice> handles;
+  std::array<unsigned, 2> handed_out;
+};
+
+constinit std::array<DeviceStreams, driver::kMaxDevices> devices{};
+thread_local std::array<std::uint8_t, driver::kMaxDevices> thread_streams{};
+
+c10::Stream make_stream(c10::DeviceIndex device, c10::StreamId id) {
+  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kNpu, device), id);
+}
+
+void check(c10::Stream stream) {
+  TORCH_CHECK(stream.device_type() == kNpu && stream.device_index() >= 0 && stream.id() >= 0 &&
+                  stream.id() < kStreamsPerDevice,
+              "Expected an npu stream, but got ", stream);
+  checked_device(stream.device_index());
+}
+
+}  // namespace
+
+c10::Stream default_stream(c10::DeviceIndex device) {
+  return make_stream(checked_device(device), 0);
+}
+
+c10::Stream stream_from_pool(c10::DeviceIndex device, bool high_priority) {
+  initialize();
+  device = checked_device(device);
+  const unsigned pool = high_priority ? 1 : 0;
+  const Lock lock;
+  const unsigned turn = devices[device].handed_out[pool]++ % kStreamsPerPool;
+  return make_stream(device, 1 + (pool * kStreamsPerPool) + turn);
+}
+
+c10::Stream current_stream(c10::DeviceIndex device) {
+  if (device < 0) {
+    device = current_device();
+  }
+  // Not checked against the count: fake tensors may name cards that the machine lacks.
+  return make_stream(device, device < driver::kMaxDevices ? thread_streams[device] : 0);
+}
+
+void set_current_stream(c10::Stream stream) {
+  if (stream != current_stream(stream.device_index())) {
+    check(stream);
+    thread_streams[stream.device_index()] = static_cast<std::uint8_t>(stream.id());
+  }
+}
+
+driver::StreamHandle handle(c10::Stream stream) {
+  driver::Driver& card = driver();
+  check(stream);
+  const Lock lock;
+  auto& slot = devices[stream.device_index()].handles[stream.id()];
+  if (!slot) {
+    slot = card.create_stream(stream.device_index());
+  }
+  return *slot;
+}
+
+bool query(c10::Stream stream) {
+  return driver().query(handle(stream));
+}
+
+void synchronize(c10::Stream stream) {
+  driver().synchronize(handle(stream));
+}
+
+void synchronize_device(c10::DeviceIndex device) {
+  driver::Driver& card = driver();
+  device = checked_device(device);
+  const auto handles = [&] {
+    const Lock lock;
+    return devices[device].handles;
+  }();
+  for (const auto& stream : handles) {
+    if (stream) {
+      card.synchronize(*stream);
+    }
+  }
+}
+
+}  // namespace foothill::runtime

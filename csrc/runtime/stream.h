@@ -1,0 +1,30 @@
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include "driver/driver.h"
+
+namespace foothill::runtime {
+
+/// Each device has a default stream, and a pool of this many streams for each of two priorities.
+inline constexpr int kStreamsPerPool = 32;
+inline constexpr int kStreamsPerDevice = 1 + (2 * kStreamsPerPool);
+
+c10::Stream default_stream(c10::DeviceIndex device);
+/// The pool hands its streams out in turn, so the 33rd is the first again, as on a card.
+c10::Stream stream_from_pool(c10::DeviceIndex device, bool high_priority);
+
+/// The calling thread's stream on a device. Reading it does not initialise anything.
+c10::Stream current_stream(c10::DeviceIndex device);
+/// Leaves the current device as it is.
+void set_current_stream(c10::Stream stream);
+
+/// The driver's stream, created on first use. Throws if `stream` is not one of this runtime's.
+driver::StreamHandle handle(c10::Stream stream);
+
+bool query(c10::Stream stream);
+void synchronize(c10::Stream stream);
+/// Waits for every stream of the device.
+void synchronize_device(c10::DeviceIndex device);
+
+}  // namespace foothill::runtime

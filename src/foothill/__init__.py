@@ -1,0 +1,9 @@
+"""Foothill: code written for `torch_npu` runs on an emulated Ascend card.
+
+Importing this package imports no torch and changes nothing.
+"""
+
+from foothill.activation import enable
+from foothill.options import OptionError
+
+__all__ = ["OptionError", "enable"]

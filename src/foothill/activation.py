@@ -1,0 +1,75 @@
+"""Turns the device on, for this process and for its children."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from foothill import options
+
+SITE = Path(__file__).parent / "site"
+ACTIVE = "FOOTHILL_ACTIVE"
+
+# They ask once whether there is an NPU, and remember the answer.
+_CACHING_LIBRARIES = ("transformers", "accelerate", "diffusers")
+
+
+def is_active() -> bool:
+    return os.environ.get(ACTIVE) == "1"
+
+
+def environment(given: Mapping[str, object]) -> dict[str, str]:
+    """The variables to set for a process to have the device, with these options."""
+    resolved = options.resolve(given)
+    variables = {
+        ACTIVE: "1",
+        "FOOTHILL_PYTHON": sys.executable,
+        "PYTHONPATH": _first_in(os.environ.get("PYTHONPATH", ""), SITE),
+    }
+    if resolved.driver == "emulator":  # Beside real cards, the real npu-smi is the one to run.
+        variables["PATH"] = _first_in(os.environ.get("PATH", os.defpath), SITE / "bin")
+    for option in options.OPTIONS:
+        if given.get(option.name) is not None:
+            variables[option.variable] = str(getattr(resolved, option.name))
+    return variables
+
+
+def _first_in(search_path: str, folder: Path) -> str:
+    others = search_path.split(os.pathsep) if search_path else []
+    return os.pathsep.join([str(folder), *(entry for entry in others if entry != str(folder))])
+
+
+def expose_torch_npu() -> None:
+    """Makes `import torch_npu` find Foothill's, whatever PYTHONPATH has become."""
+    if sys.path[:1] != [str(SITE)]:
+        sys.path[:] = [str(SITE), *(entry for entry in sys.path if entry != str(SITE))]
+
+
+def enable(**given: object) -> None:
+    """Does for this process, and the children it starts later, what `foothill run` does.
+
+    The options are those of `foothill run`. They can change until the device is first used.
+    """
+    variables = environment(given)
+    resolved = options.resolve(given)
+    if "torch" in sys.modules:
+        from foothill import backend
+
+        first_time = not backend.is_installed()
+        backend.install(resolved)
+        if first_time:
+            _warn_of_cached_answers()
+    os.environ.update(variables)
+    expose_torch_npu()
+
+
+def _warn_of_cached_answers() -> None:
+    if loaded := [name for name in _CACHING_LIBRARIES if name in sys.modules]:
+        warnings.warn(
+            f"foothill: {' and '.join(loaded)} may already have decided that there is no NPU. "
+            "Call foothill.enable() before that import.",
+            stacklevel=3,
+        )

@@ -1,0 +1,115 @@
+"""Makes `npu` one of PyTorch's devices. Import torch before this module."""
+
+from __future__ import annotations
+
+import atexit
+import dataclasses
+import importlib
+import sys
+from types import ModuleType
+
+import torch
+
+from foothill.options import OptionError, Options
+
+TORCH_VERSION = "2.13.0"
+
+# The submodules of torch.npu, by the vendor's names.
+_SUBMODULES = {
+    "amp": "amp",
+    "memory": "memory",
+    "random": "random",
+    "streams": "streams",
+    "utils": "devices",
+}
+
+_installed: Options | None = None
+
+
+def is_installed() -> bool:
+    return _installed is not None
+
+
+def install(options: Options) -> None:
+    """Registers the device. A later call can change the options until the device is used."""
+    global _installed
+    if options == _installed:
+        return
+    if _installed is None:
+        _check_torch()
+        _check_process()
+    else:
+        _check_change(_installed, options)
+    _configure(options)
+    if _installed is None:
+        _register()
+    _installed = options
+
+
+def publish(prefix: str) -> ModuleType:
+    """Lets `import <prefix>.npu...` find the very modules that `foothill.npu` is made of."""
+    npu = sys.modules[f"{prefix}.npu"] = importlib.import_module("foothill.npu")
+    for name, module in _SUBMODULES.items():
+        sys.modules[f"{prefix}.npu.{name}"] = importlib.import_module(f"foothill.npu.{module}")
+        setattr(npu, name, sys.modules[f"{prefix}.npu.{name}"])
+    return npu
+
+
+def _check_torch() -> None:
+    # Before the compiled part loads: with another version it would fail on some missing symbol.
+    if torch.__version__.partition("+")[0] != TORCH_VERSION:
+        raise RuntimeError(
+            f"foothill needs torch {TORCH_VERSION}, but torch {torch.__version__} is installed. "
+            f"Run: pip install torch=={TORCH_VERSION}"
+        )
+
+
+def _check_process() -> None:
+    from foothill import _C
+
+    other = torch._C._get_privateuse1_backend_name()
+    if other != "privateuseone":
+        raise RuntimeError(
+            f"foothill cannot start: PyTorch has room for one PrivateUse1 backend, and {other!r} "
+            "is already registered. Use `foothill run`, or set TORCH_DEVICE_BACKEND_AUTOLOAD=0."
+        )
+    if _C.backward_has_run():
+        raise RuntimeError(
+            "foothill cannot start after a backward pass: autograd has already counted the "
+            "devices. Call foothill.enable() earlier, or use `foothill run`."
+        )
+
+
+def _check_change(old: Options, new: Options) -> None:
+    from foothill import _C
+
+    if _C.is_initialized() or _C.in_bad_fork() or _C.backward_has_run():
+        before, after = dataclasses.asdict(old), dataclasses.asdict(new)
+        name = next(name for name in before if before[name] != after[name])
+        raise OptionError(
+            f"--{name} cannot change from {before[name]} to {after[name]} once the device has "
+            "been used or a backward pass has run. Set it earlier, or in a new process."
+        )
+
+
+def _configure(options: Options) -> None:
+    from foothill import _C
+
+    if options.driver == "cann":
+        _C.use_cann()
+    else:
+        _C.use_emulator(options.chip, options.devices, options.card_memory)
+
+
+def _register() -> None:
+    from foothill import _C, patches
+
+    _C.install()
+    torch.utils.rename_privateuse1_backend("npu")
+    torch._register_device_module("npu", publish("torch"))
+    torch.utils.generate_methods_for_privateuse1_backend(
+        for_storage=True,
+        unsupported_dtype=[torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8],
+    )
+    patches.apply()
+    atexit.register(_C.drain_device_threads)

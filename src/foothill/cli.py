@@ -1,0 +1,73 @@
+"""The `foothill` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+
+from foothill import activation, info, options
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    given = {option.name: getattr(arguments, option.name) for option in options.OPTIONS}
+    try:
+        if arguments.action == "info":
+            return info.show(given)
+        variables = activation.environment(given)
+    except options.OptionError as error:
+        print(f"foothill: {error}", file=sys.stderr)
+        return 2
+    if arguments.action == "run":
+        return _run(arguments.command, variables)
+    for name, value in variables.items():
+        print(f"export {name}={shlex.quote(value)}")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(add_help=False)
+    defaults = options.Options()
+    for option in options.OPTIONS:
+        default = getattr(defaults, option.name) or "the chip's"
+        shared.add_argument(
+            f"--{option.name}",
+            help=f"{option.meaning}: {option.accepts()} (default: {option.variable}, or {default})",
+        )
+    parser = argparse.ArgumentParser(
+        prog="foothill", description="Run code written for torch_npu on an emulated Ascend card."
+    )
+    parser.add_argument("--version", action="version", version=f"foothill {info.version()}")
+    actions = parser.add_subparsers(dest="action", required=True)
+    run = actions.add_parser(
+        "run",
+        parents=[shared],
+        help="run a command, and its children, with the device",
+        usage="foothill run [OPTIONS] -- COMMAND...",
+    )
+    run.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND")
+    actions.add_parser("env", parents=[shared], help="print that environment as shell exports")
+    actions.add_parser("info", parents=[shared], help="show versions, devices and any problem")
+    return parser
+
+
+def _run(command: list[str], variables: dict[str, str]) -> int:
+    """Becomes the command, so that its signals and its exit code are its own."""
+    if command[:1] == ["--"]:
+        command = command[1:]
+    if not command or not command[0]:
+        print("foothill: nothing to run. Try: foothill run -- python train.py", file=sys.stderr)
+        return 2
+    # Python ignores these two, and the command would inherit that.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, os.environ | variables)
+    except OSError as error:
+        hint = f" Try: foothill run -- python {command[0]}" if command[0].endswith(".py") else ""
+        print(f"foothill: cannot run {command[0]!r}: {error.strerror}.{hint}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126

@@ -1,0 +1,60 @@
+"""`foothill info`: what a run would get, and what is wrong if anything is."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import os
+import platform
+import warnings
+from collections.abc import Iterator, Mapping
+
+from foothill import activation, options
+
+
+def version() -> str:
+    return importlib.metadata.version("foothill")
+
+
+def show(given: Mapping[str, object]) -> int:
+    """Prints the report, and returns the exit code."""
+    resolved = options.resolve(given)
+    _row("foothill", version())
+    _row("python", platform.python_version())
+    _row("active", "yes" if activation.is_active() else "no; use `foothill run -- COMMAND`")
+    _row("driver", resolved.driver)
+    _row("checks", f"races {resolved.races}, limits {resolved.limits}")
+    problems = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "foothill: ")
+        try:
+            activation.enable(**given)
+            for label, value in _try_the_device():
+                _row(label, value)
+        except Exception as error:
+            problems.append(str(error.__cause__ or error))
+    warned = [str(warning.message).partition(" (Triggered")[0] for warning in caught]
+    problems[:0] = [message for message in warned if message.startswith("foothill: ")]
+    for problem in problems:
+        _row("problem", problem.removeprefix("foothill: "))
+    return 1 if problems else 0
+
+
+def _row(label: str, value: str) -> None:
+    print(f"{label:<10}{value}")
+
+
+def _try_the_device() -> Iterator[tuple[str, str]]:
+    yield "torch", importlib.metadata.version("torch")
+    torch = importlib.import_module("torch")
+    npu = importlib.import_module("torch_npu").npu
+    count = npu.device_count() if npu.is_available() else 0
+    visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    setting = "" if visible is None else f" (ASCEND_RT_VISIBLE_DEVICES={visible!r})"
+    yield "devices", f"{count}{setting}"
+    if count == 0:
+        raise RuntimeError("no card is visible; see --devices and ASCEND_RT_VISIBLE_DEVICES")
+    for index in range(count):
+        card = npu.get_device_properties(index)
+        torch.ones(2, device=f"npu:{index}").sum().item()
+        yield f"npu:{index}", f"{card.name}, {card.total_memory / 2**30:.2f} GiB"

@@ -1,0 +1,183 @@
+"""What becomes `torch.npu` and `torch_npu.npu`."""
+
+from __future__ import annotations
+
+import os
+
+import torch
+
+from foothill import _C
+from foothill.npu.amp import (
+    get_amp_supported_dtype,
+    get_autocast_dtype,
+    is_autocast_enabled,
+    set_autocast_dtype,
+    set_autocast_enabled,
+)
+from foothill.npu.devices import (
+    _get_device_index,
+    can_device_access_peer,
+    current_device,
+    device,
+    device_of,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    get_soc_version,
+    is_bf16_supported,
+    set_device,
+    synchronize,
+)
+from foothill.npu.lifecycle import _is_in_bad_fork, _lazy_call, init, is_initialized
+from foothill.npu.memory import (
+    empty_cache,
+    get_allocator_backend,
+    get_per_process_memory_fraction,
+    host_empty_cache,
+    host_memory_stats,
+    host_memory_stats_as_nested_dict,
+    max_memory_allocated,
+    max_memory_cached,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_cached,
+    memory_reserved,
+    memory_stats,
+    memory_stats_as_nested_dict,
+    memory_summary,
+    reset_accumulated_host_memory_stats,
+    reset_accumulated_memory_stats,
+    reset_max_memory_allocated,
+    reset_max_memory_cached,
+    reset_peak_host_memory_stats,
+    reset_peak_memory_stats,
+    set_per_process_memory_fraction,
+)
+from foothill.npu.random import (
+    _get_rng_state_offset,
+    _set_rng_state_offset,
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from foothill.npu.streams import (
+    Event,
+    Stream,
+    StreamContext,
+    current_stream,
+    default_stream,
+    set_stream,
+    stream,
+)
+from foothill.npu.tuning import (
+    config,
+    conv,
+    is_jit_compile_false,
+    matmul,
+    set_compile_mode,
+    set_option,
+)
+
+__all__ = [
+    "Event",
+    "Stream",
+    "StreamContext",
+    "_get_device_index",
+    "_get_rng_state_offset",
+    "_is_in_bad_fork",
+    "_lazy_call",
+    "_set_rng_state_offset",
+    "can_device_access_peer",
+    "config",
+    "conv",
+    "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
+    "device_count",
+    "device_of",
+    "empty_cache",
+    "get_allocator_backend",
+    "get_amp_supported_dtype",
+    "get_autocast_dtype",
+    "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
+    "get_per_process_memory_fraction",
+    "get_rng_state",
+    "get_rng_state_all",
+    "get_soc_version",
+    "host_empty_cache",
+    "host_memory_stats",
+    "host_memory_stats_as_nested_dict",
+    "init",
+    "initial_seed",
+    "is_autocast_enabled",
+    "is_available",
+    "is_bf16_supported",
+    "is_initialized",
+    "is_jit_compile_false",
+    "manual_seed",
+    "manual_seed_all",
+    "matmul",
+    "max_memory_allocated",
+    "max_memory_cached",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_cached",
+    "memory_reserved",
+    "memory_stats",
+    "memory_stats_as_nested_dict",
+    "memory_summary",
+    "reset_accumulated_host_memory_stats",
+    "reset_accumulated_memory_stats",
+    "reset_max_memory_allocated",
+    "reset_max_memory_cached",
+    "reset_peak_host_memory_stats",
+    "reset_peak_memory_stats",
+    "seed",
+    "seed_all",
+    "set_autocast_dtype",
+    "set_autocast_enabled",
+    "set_compile_mode",
+    "set_device",
+    "set_option",
+    "set_per_process_memory_fraction",
+    "set_rng_state",
+    "set_rng_state_all",
+    "set_stream",
+    "stream",
+    "synchronize",
+]
+
+_lazy_init = init
+
+
+# These two live here so that a mock of `torch.npu.device_count` reaches `is_available`.
+def device_count() -> int:
+    """The visible cards, as the HAL counts them. Does not initialise the device."""
+    return _C.device_count()
+
+
+def is_available() -> bool:
+    """Whether a card is visible. Does not initialise the device, so a later fork can use it."""
+    if not hasattr(_C, "_npu_setDevice"):
+        return False
+    if os.environ.get("PYTORCH_HAL_BASED_NPU_CHECK") == "1":
+        return device_count() > 0
+    return _C._npu_getDeviceCount() > 0
+
+
+def __getattr__(name: str) -> tuple[torch.Generator, ...]:
+    if name == "default_generators":
+        count = _C._npu_getDeviceCount() if is_initialized() else 0
+        return tuple(_C.default_generator(index) for index in range(count))
+    raise AttributeError(f"foothill does not implement torch.npu.{name}")

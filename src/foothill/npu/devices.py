@@ -1,0 +1,149 @@
+"""Choosing a card, and asking what it is."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import warnings
+from typing import Any, TypeAlias
+from uuid import UUID
+
+import torch
+
+from foothill import _C
+from foothill.npu.lifecycle import init
+
+_FIRST_SOC_WITH_BFLOAT16 = 220
+
+
+class device:
+    """Makes a card the current one inside a `with` block. A negative index changes nothing."""
+
+    def __init__(self, device: Device) -> None:
+        self.idx = _get_device_index(device, optional=True)
+        self.prev_idx = -1
+
+    def __enter__(self) -> None:
+        if self.idx >= 0:
+            self.prev_idx = _C._npu_getDevice()
+            set_device(self.idx)
+
+    def __exit__(self, *exception: object) -> None:
+        if self.idx >= 0:
+            set_device(self.prev_idx)
+
+
+class device_of(device):
+    """Like `device`, for the card of a tensor or storage. One elsewhere changes nothing."""
+
+    def __init__(self, obj: torch.Tensor | torch.UntypedStorage) -> None:
+        super().__init__(obj.device.index if obj.device.type == "npu" else -1)
+
+
+Device: TypeAlias = torch.device | device | str | int | None
+
+
+def _get_device_index(device: Any, optional: bool = False, allow_cpu: bool = False) -> int:
+    if isinstance(device, int):
+        return device
+    if isinstance(device, str):
+        device = torch.device(device)
+    if isinstance(device, torch.device):
+        if allow_cpu and device.type == "cpu":
+            return -1
+        if device.type != "npu":
+            raise ValueError(f"Expected a npu device, but got: {device}")
+    elif device is not None and not hasattr(device, "idx"):
+        raise TypeError(f"Expected a torch.device, a string or an index, but got: {device!r}")
+    index: int | None = getattr(device, "idx", getattr(device, "index", None))
+    if index is None and not optional:
+        raise ValueError(
+            f"Expected a torch.device with a specified index or an integer, but got: {device}"
+        )
+    return _C._npu_getDevice() if index is None else index
+
+
+def _existing_index(device: Device) -> int:
+    index = _get_device_index(device, optional=True)
+    count = _C.device_count()
+    if not 0 <= index < count:
+        raise AssertionError(f"Invalid device id: {index}, and the device count is {count}")
+    init()
+    return index
+
+
+def current_device() -> int:
+    init()
+    return _C._npu_getDevice()
+
+
+def set_device(device: Device) -> None:
+    index = _get_device_index(device, optional=True)
+    if index >= 0:
+        _C._npu_setDevice(index)
+        init()
+
+
+def synchronize(device: Device = None) -> None:
+    """Waits for every stream of a card."""
+    init()
+    torch.accelerator.synchronize(_get_device_index(device, optional=True))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class _NPUDeviceProperties:
+    name: str
+    total_memory: int
+    cube_core_num: int
+    vector_core_num: int
+    L2_cache_size: int
+    uuid: UUID
+
+    def __repr__(self) -> str:
+        return (
+            f"_NPUDeviceProperties(name={self.name!r}, total_memory={self.total_memory >> 20}MB, "
+            f"cube_core_num={self.cube_core_num}, vector_core_num={self.vector_core_num}, "
+            f"uuid={self.uuid}, L2_cache_size={self.L2_cache_size >> 20}MB)"
+        )
+
+
+def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
+    index = _existing_index(device_name)
+    chip = _C.chip()
+    return _NPUDeviceProperties(
+        name=chip["name"],
+        total_memory=chip["memory"],
+        cube_core_num=chip["cube_cores"],
+        vector_core_num=chip["vector_cores"],
+        L2_cache_size=chip["l2_cache"],
+        uuid=UUID(int=index),
+    )
+
+
+def get_device_name(device_name: Device = None) -> str:
+    return get_device_properties(device_name).name
+
+
+def get_soc_version() -> int:
+    init()
+    return int(_C.chip()["soc_version"])
+
+
+def is_bf16_supported(including_emulation: bool = False) -> bool:
+    return get_soc_version() >= _FIRST_SOC_WITH_BFLOAT16
+
+
+def can_device_access_peer(device_id: Device, peer_device_id: Device) -> bool:
+    return _existing_index(device_id) != _existing_index(peer_device_id)
+
+
+def get_device_capability(device: Device = None) -> tuple[int, int] | None:
+    """None, as on a card, unless TORCH_NPU_DEVICE_CAPABILITY is set to `major.minor`."""
+    match = re.fullmatch(r"(\d+)\.(\d+)", os.environ.get("TORCH_NPU_DEVICE_CAPABILITY", ""))
+    warnings.warn(
+        "An NPU has no compute capability. get_device_capability returns what "
+        "TORCH_NPU_DEVICE_CAPABILITY says, as major.minor, or else None.",
+        stacklevel=2,
+    )
+    return (int(match[1]), int(match[2])) if match else None

@@ -1,0 +1,100 @@
+"""The vendor's stream and event classes, over PyTorch's generic ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from foothill import _C
+from foothill.npu.devices import Device, _get_device_index, set_device
+from foothill.npu.lifecycle import init
+
+_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1.value)
+
+
+class Stream(torch.Stream):
+    """A queue of device work. A negative priority takes it from the high-priority pool."""
+
+    def __new__(cls, device: Device = None, priority: int = 0, **kwargs: int) -> Stream:
+        init()
+        new: Any = super().__new__
+        if kwargs:
+            return new(cls, **kwargs)  # type: ignore[no-any-return]
+        card = torch.device("npu", _C.checked_device(_get_device_index(device, optional=True)))
+        return new(cls, card, priority=priority)  # type: ignore[no-any-return]
+
+    @property
+    def npu_stream(self) -> int:
+        return self.native_handle
+
+    def record_event(self, event: torch.Event | None = None) -> torch.Event:
+        event = Event() if event is None else event
+        event.record(self)
+        return event
+
+    def __repr__(self) -> str:
+        return f"<torch_npu.npu.Stream device={self.device} npu_stream={self.npu_stream:#x}>"
+
+
+class Event(torch.Event):
+    """A point in a stream's work, for other streams and the host to wait for."""
+
+    def __new__(
+        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+    ) -> Event:
+        if interprocess:
+            raise NotImplementedError("foothill does not implement events between processes")
+        new: Any = super().__new__
+        return new(cls, "npu", enable_timing=enable_timing, blocking=blocking)  # type: ignore[no-any-return]
+
+    @property
+    def npu_event(self) -> int:
+        return self.event_id
+
+    def __repr__(self) -> str:
+        handle = f"{self.npu_event:#x}" if self.npu_event else "uninitialized"
+        return f"<torch_npu.npu.Event {handle}>"
+
+
+def _stream(index: int, stream_id: int) -> Stream:
+    return Stream(stream_id=stream_id, device_index=index, device_type=_DEVICE_TYPE)
+
+
+def current_stream(device: Device = None) -> Stream:
+    index = _C.checked_device(_get_device_index(device, optional=True))
+    return _stream(index, _C.current_stream_id(index))
+
+
+def default_stream(device: Device = None) -> Stream:
+    return _stream(_C.checked_device(_get_device_index(device, optional=True)), 0)
+
+
+def set_stream(stream: torch.Stream | None) -> None:
+    """Makes the stream, and its card, the current ones."""
+    if stream is not None:
+        torch.accelerator.set_stream(stream)
+
+
+class StreamContext:
+    """Does `set_stream` for the length of a `with` block. None changes nothing."""
+
+    def __init__(self, stream_ctx: torch.Stream | None) -> None:
+        self.stream = stream_ctx
+        self._outer: list[tuple[int, Stream]] = []
+
+    def __enter__(self) -> None:
+        if self.stream is not None:
+            outer = _C._npu_getDevice(), current_stream(self.stream.device)
+            set_stream(self.stream)
+            self._outer.append(outer)
+
+    def __exit__(self, *exception: object) -> None:
+        if self.stream is not None:
+            index, stream = self._outer.pop()
+            set_stream(stream)
+            set_device(index)
+
+
+def stream(stream: torch.Stream | None) -> StreamContext:
+    return StreamContext(stream)

@@ -1,0 +1,124 @@
+"""The options of a run, parsed and checked here for every way of giving them."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from foothill._machine import Chip
+
+MAX_DEVICES = 16
+_SMALLEST_CARD = 2 << 20  # One segment of the allocator.
+_LARGEST_CARD = 1 << 50
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", re.ASCII)
+_CHIP_FAMILIES = {"a2": "910b2", "a3": "9109391", "310p": "310p3"}
+
+
+class OptionError(ValueError):
+    """An option has a bad value, or can no longer change."""
+
+
+def _chips() -> dict[str, Chip]:
+    from foothill import _machine  # Here, so that `import foothill` needs no compiled part.
+
+    return {chip.name: chip for chip in _machine.chips()}
+
+
+def _chip_key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower()).removeprefix("ascend")
+
+
+def _parse_chip(text: str) -> str | None:
+    key = _chip_key(text)
+    return {_chip_key(name): name for name in _chips()}.get(_CHIP_FAMILIES.get(key, key))
+
+
+def _parse_devices(text: str) -> int | None:
+    valid = re.fullmatch(r"\d{1,3}", text, re.ASCII) and int(text) <= MAX_DEVICES
+    return int(text) if valid else None
+
+
+def _parse_memory(text: str) -> int | None:
+    match = _SIZE.fullmatch(text.lower().replace("_", ""))
+    if not match:
+        return None
+    size = int(Decimal(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    return size if _SMALLEST_CARD <= size <= _LARGEST_CARD else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    name: str
+    meaning: str
+    accepts: Callable[[], str]
+    parse: Callable[[str], object | None]
+
+    @property
+    def variable(self) -> str:
+        return f"FOOTHILL_{self.name.upper()}"
+
+
+def _choice(name: str, meaning: str, *choices: str) -> Option:
+    return Option(
+        name,
+        meaning,
+        lambda: f"one of {', '.join(choices)}",
+        lambda text: text.lower() if text.lower() in choices else None,
+    )
+
+
+OPTIONS = (
+    Option("chip", "the chip to emulate", lambda: f"one of {', '.join(_chips())}", _parse_chip),
+    Option(
+        "devices",
+        "cards in the machine",
+        lambda: f"a whole number from 0 to {MAX_DEVICES}",
+        _parse_devices,
+    ),
+    Option(
+        "memory",
+        "memory per card",
+        lambda: "a size from 2MiB to 1024TiB, such as 512MiB, 2GiB, 2g or a number of bytes",
+        _parse_memory,
+    ),
+    _choice("races", "what a race between streams does", "error", "warn", "off"),
+    _choice("limits", "what an op that the chip refuses does", "error", "warn", "off"),
+    _choice("driver", "what stands behind the device", "emulator", "cann"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    chip: str = "Ascend910B2"
+    devices: int = 1
+    memory: int | None = None
+    races: str = "error"
+    limits: str = "error"
+    driver: str = "emulator"
+
+    @property
+    def card_memory(self) -> int:
+        return self.memory or _chips()[self.chip].memory
+
+
+def resolve(given: Mapping[str, object] | None = None) -> Options:
+    """The options in `given`, then those in the environment, then the defaults."""
+    given = given or {}
+    names = [option.name for option in OPTIONS]
+    if unknown := sorted(set(given) - set(names)):
+        raise OptionError(f"there is no option {unknown[0]!r}; the options are {', '.join(names)}")
+    values: dict[str, Any] = {}
+    for option in OPTIONS:
+        source, raw = f"--{option.name}", given.get(option.name)
+        if raw is None:
+            source, raw = option.variable, os.environ.get(option.variable, "").strip() or None
+        if raw is not None:
+            values[option.name] = option.parse(str(raw).strip())
+            if values[option.name] is None:
+                raise OptionError(f"{source} must be {option.accepts()}, but got {raw!r}")
+    return Options(**values)

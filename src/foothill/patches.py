@@ -1,0 +1,52 @@
+"""Every change that Foothill makes to PyTorch's Python code, each with its reason."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import torch
+from torch.multiprocessing import reductions
+from torch.utils.dlpack import DLDeviceType
+
+
+def apply() -> None:
+    _name_the_dlpack_device()
+    _send_storages_through_the_host()
+    _let_lazy_modules_move()
+
+
+def _name_the_dlpack_device() -> None:
+    """PyTorch knows the device only as "privateuse1" here, and refuses it under any other name."""
+    original = torch.Tensor.__dlpack_device__
+
+    def __dlpack_device__(self: torch.Tensor) -> tuple[enum.IntEnum, int]:
+        if self.device.type == "npu" and not torch.overrides.has_torch_function_unary(self):
+            return DLDeviceType.kDLExtDev, self.device.index
+        return original(self)
+
+    torch.Tensor.__dlpack_device__ = __dlpack_device__  # type: ignore[method-assign]
+
+
+def _send_storages_through_the_host() -> None:
+    """PyTorch's reducer would try to move device memory into the host's shared memory."""
+    ForkingPickler.register(torch.UntypedStorage, _reduce_storage)
+
+
+def _reduce_storage(storage: torch.UntypedStorage) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    if storage.device.type != "npu":
+        return reductions.reduce_storage(storage)  # type: ignore[no-any-return]
+    return _storage_on, (storage.cpu(), storage.device)
+
+
+def _storage_on(host: torch.UntypedStorage, device: torch.device) -> Any:
+    return host.to(device=device)
+
+
+def _let_lazy_modules_move() -> None:
+    """An uninitialised parameter lists the methods that it allows, `cuda` among them."""
+    torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(  # type: ignore[attr-defined]
+        torch.Tensor.npu  # type: ignore[attr-defined]
+    )

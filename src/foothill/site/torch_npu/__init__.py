@@ -1,0 +1,30 @@
+"""Foothill under the vendor's name. Only names live here, bound to the real modules."""
+
+import importlib.util
+import sys
+
+if importlib.util.find_spec("foothill") is None:
+    raise ImportError(
+        f"This torch_npu is Foothill's, but Foothill is not installed for {sys.executable}. "
+        "Activate the environment that has it, or install it in this one."
+    )
+
+import torch  # noqa: F401  (First, and to its end: it may import this module in turn.)
+
+from foothill import backend, options
+
+if not backend.is_installed():
+    backend.install(options.resolve())
+
+from foothill import _C
+from foothill.fused import npu_fusion_attention
+
+__all__ = ["npu", "npu_fusion_attention"]
+__version__ = f"{backend.TORCH_VERSION}+foothill"
+
+npu = backend.publish(__name__)
+sys.modules[f"{__name__}._C"] = _C
+
+
+def _autoload() -> None:
+    """The vendor's entry point, which torch calls if the vendor's package is installed too."""

@@ -1,0 +1,58 @@
+"""The tests run on two emulated cards, with the CPU's behaviour as their oracle."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import foothill
+
+# Before `enable` adds to it: the environment of a user who has not activated anything.
+PLAIN_ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("FOOTHILL_", "ASCEND_", "PYTEST_"))
+}
+for search_path in ("PYTHONPATH", "PATH"):
+    entries = PLAIN_ENVIRONMENT.get(search_path, "").split(os.pathsep)
+    kept = [entry for entry in entries if not entry.startswith(str(foothill.activation.SITE))]
+    PLAIN_ENVIRONMENT[search_path] = os.pathsep.join(kept)
+
+foothill.enable(devices=2, limits="off")
+
+
+@pytest.fixture(scope="session")
+def plain_environment():
+    return dict(PLAIN_ENVIRONMENT)
+
+
+@pytest.fixture(scope="session")
+def command(plain_environment):
+    """Runs a command without the device. With `check`, any exit code but 0 fails the test."""
+
+    def run(*arguments, env=None, check=True, timeout=300, **keywords):
+        result = subprocess.run(
+            [str(argument) for argument in arguments],
+            env=plain_environment | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            **keywords,
+        )
+        assert not check or result.returncode == 0, result.stdout + result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def python(command):
+    """Runs Python source in a new process: under `foothill run OPTIONS`, or plainly for None."""
+
+    def run(source, options=(), **keywords):
+        prefix = [] if options is None else [sys.executable, "-m", "foothill", "run", *options, "--"]
+        return command(*prefix, sys.executable, "-c", textwrap.dedent(source), **keywords)
+
+    return run
