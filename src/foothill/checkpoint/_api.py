@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 import torch
 from torch import nn
 
+from foothill.checkpoint._eager import eager
 from foothill.checkpoint._frame import run_checkpointed
 from foothill.checkpoint._options import (
     ContextFn,
@@ -15,7 +16,7 @@ from foothill.checkpoint._options import (
     require_bool,
     require_callable,
 )
-from foothill.checkpoint._pass import call_region, eager
+from foothill.checkpoint._pass import call_region
 from foothill.checkpoint._tape import Region
 from foothill.checkpoint._tree import Args, Kwargs
 from foothill.checkpoint._wrapper import Invoke, Wrapper

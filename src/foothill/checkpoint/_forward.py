@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.utils.checkpoint import CheckpointError
 
 from foothill.checkpoint._ambient import Ambient
-from foothill.checkpoint._pass import Pass, eager
+from foothill.checkpoint._eager import eager_hook
+from foothill.checkpoint._pass import Pass
 from foothill.checkpoint._recipes import find_recipe
 from foothill.checkpoint._tape import (
     SAVED_BY_RECOMPUTED_CODE,
@@ -44,13 +45,13 @@ class Forward(Pass):
         # Weak, so that a dropped output is freed and its id cannot be mistaken for another's.
         self._region_outputs: dict[int, weakref.ref[Tensor]] = {}
 
-    @eager
+    @eager_hook
     def pack(self, tensor: Tensor) -> Slot:
         slot = Slot(tensor, SAVED_BY_RECOMPUTED_CODE)
         self._owner.tape.append(weakref.ref(slot))
         return slot
 
-    @eager
+    @eager_hook
     def unpack(self, packed: Slot | Kept) -> Tensor:
         return self._owner.unpack(packed)
 
@@ -77,7 +78,7 @@ class Forward(Pass):
                 "The replay skips the region and would miss the change. Use the out-of-place "
                 "operation, or change a clone."
             )
-        output = Snapshot(result, partial(self._take_output, call.label, region.save_output))
+        output = Snapshot([result], partial(self._take_output, call.label, region.save_output))
         _refuse_hidden_tensors(output, call.label)
         call.output = output
         call.random_state = self._owner.ambient.random_state()
@@ -97,7 +98,7 @@ class Forward(Pass):
         return Kept(tensor, f"The kept output of {label}") if save else None
 
 
-@eager
+@eager_hook
 def _notify(reference: Callable[[], Owner | None], label: str, _gradients: object) -> None:
     # Weak, because a node keeps its hooks after backward has released what it saved.
     owner = reference()
@@ -124,7 +125,7 @@ class _RegionSaver:
         self._description = f"A tensor that {call.label} saved for backward"
         self._inputs = inputs
 
-    @eager
+    @eager_hook
     def pack(self, tensor: Tensor) -> Slot | Kept:
         if not is_parameter(tensor):
             for index, source in self._inputs:
@@ -132,7 +133,7 @@ class _RegionSaver:
                 if recipe is not None:
                     slot = Slot(tensor, self._description)
                     # Until the region returns, in case it differentiates its own work.
-                    slot.value = slot.keep(tensor)
+                    slot.value = slot.accept(tensor)
                     self._deferred.append(Deferred(weakref.ref(slot), index, recipe))
                     return slot
         return Kept(tensor, self._description)

@@ -3,8 +3,6 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,14 +10,14 @@ import torch.utils.checkpoint
 from torch import Tensor
 from torch.utils.checkpoint import CheckpointError
 
-from foothill.checkpoint import _inputs
 from foothill.checkpoint._ambient import Ambient, accelerators_in_use
+from foothill.checkpoint._call import SavedCall
 from foothill.checkpoint._forward import Forward
-from foothill.checkpoint._options import Context, Options
+from foothill.checkpoint._options import Options
 from foothill.checkpoint._replay import Replay
 from foothill.checkpoint._tape import Kept, RegionCall, Slot, Tape, live_slots
 from foothill.checkpoint._tensors import version_of
-from foothill.checkpoint._tree import Args, Kwargs, Snapshot, argument_leaves
+from foothill.checkpoint._tree import Args, Kwargs, argument_leaves
 
 
 def run_checkpointed(
@@ -32,11 +30,7 @@ def run_checkpointed(
     forward_contexts, replay_contexts = options.make_contexts()
     early_stop = torch.utils.checkpoint._enable_checkpoint_early_stop
     frame = _Frame(
-        _Call(
-            function,
-            Snapshot((args, kwargs), _inputs.swap if options.swap_inputs else _inputs.hold),
-            replay_contexts,
-        ),
+        SavedCall(function, args, kwargs, options.swap_inputs, replay_contexts),
         Ambient(devices, options.preserve_rng_state),
         options.early_stop if early_stop is None else early_stop,
     )
@@ -73,22 +67,13 @@ def _check_replayable(
         )
 
 
-@dataclass
-class _Call:
-    """What it takes to call the function again."""
-
-    function: Callable[..., Any]
-    arguments: Snapshot[_inputs.Waiting]
-    contexts: list[Context]
-
-
 class _Frame:
     """Decides when to replay, and when to let go. See Note [Ownership]."""
 
-    def __init__(self, call: _Call, ambient: Ambient, early_stop: bool) -> None:
+    def __init__(self, call: SavedCall, ambient: Ambient, early_stop: bool) -> None:
         self.tape: Tape = []
         self.ambient = ambient
-        self._call: _Call | None = call
+        self._call: SavedCall | None = call
         self._early_stop = early_stop
         self._in_forward = True
         self._replayed_in: int | None = None
@@ -156,10 +141,10 @@ class _Frame:
             slot.check_original()
         last, _ = slots[-1]
         replay = Replay(self.tape, last if self._early_stop or self._in_forward else None)
-        args, kwargs = call.arguments.rebuild(lambda waiting: waiting())
+        function = call.bind()
         with ExitStack() as stack, torch.enable_grad():
             self.ambient.enter(stack)
-            replay.fill_slots(partial(call.function, *args, **kwargs), call.contexts)
+            replay.fill_slots(function, call.contexts)
         self._replayed_in = torch._C._current_graph_task_id()
         # Every slot has its value now. Unless the graph is retained, it keeps it to the end.
         if not (self._in_forward or torch._C._autograd._get_current_graph_task_keep_graph()):

@@ -2,26 +2,19 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ContextDecorator, ExitStack, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from foothill.checkpoint import _selective
+from foothill.checkpoint._eager import eager
 from foothill.checkpoint._options import Context
 from foothill.checkpoint._tape import Region
 from foothill.checkpoint._tree import Args, Kwargs
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def eager(function: Function) -> Function:
-    """Keep Dynamo out. This marks each way into the package, from user code or from autograd."""
-    reason = "foothill.checkpoint runs eagerly, between compiled graphs"
-    return cast(Function, torch.compiler.disable(function, reason=reason))
 
 
 class _ThreadState(threading.local):

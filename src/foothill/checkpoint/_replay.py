@@ -8,8 +8,9 @@ from typing import Any
 from torch import Tensor
 from torch.utils.checkpoint import CheckpointError
 
+from foothill.checkpoint._eager import eager_hook
 from foothill.checkpoint._options import Context
-from foothill.checkpoint._pass import Pass, eager
+from foothill.checkpoint._pass import Pass
 from foothill.checkpoint._placeholder import Placeholder
 from foothill.checkpoint._tape import Kept, Region, RegionCall, Slot, Tape
 from foothill.checkpoint._tree import Args, Kwargs, argument_leaves
@@ -47,7 +48,7 @@ class Replay(Pass):
         finally:
             self._values.clear()
 
-    @eager
+    @eager_hook
     def pack(self, tensor: Tensor) -> Tensor:
         self._stop_if_done()
         event = self._tape[self._position] if self._position < len(self._tape) else None
@@ -57,10 +58,12 @@ class Replay(Pass):
             )
         slot = event()
         if slot is not None and slot.value is None:
-            self._supply(slot, tensor)
+            packed = self._supply(slot, tensor)
+        else:
+            packed = tensor.detach()
         self._position += 1
         self._stop_if_done()
-        return tensor.detach()
+        return packed
 
     def unpack(self, packed: Tensor) -> Tensor:
         return packed
@@ -81,7 +84,7 @@ class Replay(Pass):
             raise CheckpointError(f"No cached forward output for {call.label}, which had raised.")
         if call.random_state is not None:
             call.random_state.restore()
-        return call.output.rebuild(partial(_load_output, call.label))
+        return call.output.rebuild(partial(_load_output, call.label))[0]
 
     def _supply_inputs(self, call: RegionCall, leaves: list[Any]) -> None:
         for deferred in call.deferred:
@@ -96,9 +99,10 @@ class Replay(Pass):
                 )
             self._supply(slot, deferred.recipe(source))
 
-    def _supply(self, slot: Slot, tensor: Tensor) -> None:
-        slot.check_recomputed(tensor)
-        self._values.append((slot, slot.keep(tensor)))
+    def _supply(self, slot: Slot, tensor: Tensor) -> Tensor:
+        value = slot.accept(tensor)
+        self._values.append((slot, value))
+        return value.tensor
 
     def _stop_if_done(self) -> None:
         """Asked before an event too, since the function may have swallowed the first stop."""

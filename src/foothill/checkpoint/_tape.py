@@ -35,19 +35,19 @@ class Kept:
     Autograd makes this check itself only when no saved-tensor hook is installed.
     """
 
-    __slots__ = ("_description", "_tensor", "_version", "requires_grad")
+    __slots__ = ("_description", "_version", "requires_grad", "tensor")
 
     def __init__(self, tensor: Tensor, description: str) -> None:
-        self._tensor = tensor.detach()
+        self.tensor = tensor.detach()
         self._version = version_of(tensor)
         self._description = description
         self.requires_grad = tensor.requires_grad
 
     def get(self) -> Tensor:
-        version = version_of(self._tensor)
+        version = version_of(self.tensor)
         if version != self._version:
             raise _changed_in_place(self._description, self._version, version)
-        return self._tensor
+        return self.tensor
 
 
 class Slot:
@@ -68,15 +68,14 @@ class Slot:
         if original is not None and version_of(original) != self._version:
             raise _changed_in_place(self._description, self._version, original._version)
 
-    def check_recomputed(self, tensor: Tensor) -> None:
+    def accept(self, tensor: Tensor) -> Kept:
+        """Make a value for this slot out of a tensor that should equal the original."""
         signature = tensor.shape, tensor.dtype, tensor.device
         if signature != self._signature:
             raise CheckpointError(
                 f"{self._description} was {self._signature} in the forward pass and is "
                 f"{signature} in the replay. The function must do the same both times."
             )
-
-    def keep(self, tensor: Tensor) -> Kept:
         return Kept(tensor, self._description)
 
 

@@ -17,7 +17,10 @@ def is_parameter(tensor: Tensor) -> bool:
 
 def version_of(tensor: Tensor) -> int:
     """The count of in-place changes. Inference tensors have none and cannot change here."""
-    return 0 if tensor.is_inference() else tensor._version
+    try:
+        return tensor._version
+    except RuntimeError:
+        return 0
 
 
 def is_plain(tensor: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """Nested arguments and results, taken apart into tensors and the structure around them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from torch import Tensor
@@ -11,33 +12,32 @@ Kwargs = dict[str, Any]
 Stored = TypeVar("Stored")
 
 
+def _flatten(values: Iterable[Any]) -> tuple[list[Any], list[pytree.TreeSpec | None]]:
+    """Most values are bare tensors. Those skip pytree, which is slow, and have no spec."""
+    leaves: list[Any] = []
+    specs: list[pytree.TreeSpec | None] = []
+    for value in values:
+        nested, spec = ([value], None) if isinstance(value, Tensor) else pytree.tree_flatten(value)
+        leaves += nested
+        specs.append(spec)
+    return leaves, specs
+
+
 def argument_leaves(args: Args, kwargs: Kwargs) -> list[Any]:
-    """Flatten the arguments of a call. Bare tensors skip pytree, which is slow."""
-    leaves = []
-    for value in (*args, *kwargs.values()):
-        if isinstance(value, Tensor):
-            leaves.append(value)
-        else:
-            leaves.extend(pytree.tree_leaves(value))
-    return leaves
+    return _flatten((*args, *kwargs.values()))[0]
 
 
 class Snapshot(Generic[Stored]):
-    """A nested value whose tensors were each handed to `store`, and can be put back.
+    """Nested values whose tensors were each handed to `store`, and can be put back.
 
     A tensor that occurs twice is stored once and comes back as one object, because code such as
     `MultiheadAttention` picks its operators by `query is key`.
     """
 
-    __slots__ = ("_leaves", "_places", "_spec", "_stored")
+    __slots__ = ("_leaves", "_places", "_specs", "_stored")
 
-    def __init__(self, value: Any, store: Callable[[Tensor], Stored]) -> None:
-        self._leaves: list[Any]
-        self._spec: pytree.TreeSpec | None
-        if isinstance(value, Tensor):
-            self._leaves, self._spec = [value], None
-        else:
-            self._leaves, self._spec = pytree.tree_flatten(value)
+    def __init__(self, values: Iterable[Any], store: Callable[[Tensor], Stored]) -> None:
+        self._leaves, self._specs = _flatten(values)
         self._places: dict[int, int] = {}
         self._stored: dict[int, Stored] = {}
         for index, leaf in enumerate(self._leaves):
@@ -52,10 +52,14 @@ class Snapshot(Generic[Stored]):
         """The leaves that are not tensors. They are held by reference."""
         return [leaf for leaf in self._leaves if leaf is not None]
 
-    def rebuild(self, load: Callable[[Stored], Tensor]) -> Any:
-        """Return the value in new containers, with each tensor supplied by `load`."""
+    def rebuild(self, load: Callable[[Stored], Tensor]) -> list[Any]:
+        """Return the values in new containers, with each tensor supplied by `load`."""
         tensors = {key: load(stored) for key, stored in self._stored.items()}
         leaves = self._leaves.copy()
         for index, key in self._places.items():
             leaves[index] = tensors[key]
-        return leaves[0] if self._spec is None else self._spec.unflatten(leaves)
+        rest = iter(leaves)
+        return [
+            next(rest) if spec is None else spec.unflatten(islice(rest, spec.num_leaves))
+            for spec in self._specs
+        ]

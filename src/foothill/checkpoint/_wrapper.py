@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from foothill.checkpoint._pass import eager
+from foothill.checkpoint._eager import eager
 from foothill.checkpoint._tree import Args, Kwargs
 
 Invoke = Callable[[Args, Kwargs], Any]

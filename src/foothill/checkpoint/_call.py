@@ -1,28 +1,55 @@
-"""How the inputs of a checkpoint wait for its replay."""
+"""A call that is to be made again, and where its inputs wait in the meantime."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from foothill.checkpoint._options import Context
 from foothill.checkpoint._tensors import is_parameter, is_plain, span_of
+from foothill.checkpoint._tree import Args, Kwargs, Snapshot
 
-Waiting = Callable[[], Tensor]
+_Fetch = Callable[[], Tensor]
 
 
-def hold(tensor: Tensor) -> Waiting:
+class SavedCall:
+    """A function with its arguments, and the contexts to call it in."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Args,
+        kwargs: Kwargs,
+        swap_inputs: bool,
+        contexts: list[Context],
+    ) -> None:
+        self.contexts = contexts
+        self._function = function
+        self._positional, self._keywords = len(args), tuple(kwargs)
+        self._values = Snapshot((*args, *kwargs.values()), _swap if swap_inputs else _hold)
+
+    def bind(self) -> Callable[[], object]:
+        """Fetch the arguments, and return the function with them bound."""
+        values = self._values.rebuild(lambda fetch: fetch())
+        kwargs = dict(zip(self._keywords, values[self._positional :], strict=True))
+        return partial(self._function, *values[: self._positional], **kwargs)
+
+
+def _hold(tensor: Tensor) -> _Fetch:
     """Save an input as autograd would, so that an enclosing checkpoint or offload hook sees it."""
     if tensor.is_inference():
         return lambda: tensor
     return torch._C._autograd._make_saved_tensor(tensor, is_output=False).unpack
 
 
-def swap(tensor: Tensor) -> Waiting:
+def _swap(tensor: Tensor) -> _Fetch:
     """Move an input to pinned host memory, if that can free device memory."""
     if tensor.is_cpu or tensor.is_meta or is_parameter(tensor):
-        return hold(tensor)
+        return _hold(tensor)
     if not is_plain(tensor) or tensor.numel() == 0:
-        return hold(tensor)
+        return _hold(tensor)
     return _Swapped(tensor).fetch
 
 
