@@ -39,7 +39,7 @@ class Owner(Protocol):
 
 class Forward(Pass):
     def __init__(self, owner: Owner) -> None:
-        super().__init__()
+        super().__init__(owner.unpack)
         self._owner = owner
         self._calls = 0
         # Weak, so that a dropped output is freed and its id cannot be mistaken for another's.
@@ -50,10 +50,6 @@ class Forward(Pass):
         slot = Slot(tensor, SAVED_BY_RECOMPUTED_CODE)
         self._owner.tape.append(weakref.ref(slot))
         return slot
-
-    @eager_hook
-    def unpack(self, packed: Slot | Kept) -> Tensor:
-        return self._owner.unpack(packed)
 
     def region(self, region: Region, args: Args, kwargs: Kwargs) -> Any:
         self._calls += 1
@@ -68,7 +64,7 @@ class Forward(Pass):
             call, [(index, leaf) for index, leaf, _ in inputs if not self._is_region_output(leaf)]
         )
         try:
-            with torch.autograd.graph.saved_tensors_hooks(saver.pack, self.unpack):
+            with torch.autograd.graph.saved_tensors_hooks(saver.pack, self._unpack):
                 result = region.function(*args, **kwargs)
         finally:
             saver.close()

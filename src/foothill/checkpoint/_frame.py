@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch.utils.checkpoint import CheckpointError
 
 from foothill.checkpoint._ambient import Ambient, accelerators_in_use
 from foothill.checkpoint._call import SavedCall
+from foothill.checkpoint._eager import eager_hook
 from foothill.checkpoint._forward import Forward
 from foothill.checkpoint._options import Options
 from foothill.checkpoint._replay import Replay
@@ -35,15 +37,7 @@ def run_checkpointed(
         options.early_stop if early_stop is None else early_stop,
     )
     try:
-        returned = False
-        with Forward(frame).running(forward_contexts):
-            result = function(*args, **kwargs)
-            returned = True
-        if not returned:
-            raise CheckpointError(
-                "The forward context of context_fn suppressed an exception, so the checkpointed "
-                "function has no result."
-            )
+        result = Forward(frame).run(partial(function, *args, **kwargs), forward_contexts)
         if frame.finish_forward():
             _check_replayable(tensors, versions, devices, options)
     except BaseException:
@@ -83,14 +77,14 @@ class _Frame:
     def finish_forward(self) -> bool:
         """Drop what no replay will use, and return whether there can be a replay at all."""
         self._in_forward = False
-        slots = live_slots(self.tape)
-        if not slots:
+        if self._replayed_in is not None:  # The function differentiated its own work.
+            for _, slot in live_slots(self.tape):
+                slot.value = None
+        last, _ = next(live_slots(self.tape), (None, None))
+        if last is None:
             self.release()
             return False
-        for _, slot in slots:
-            slot.value = None  # It has one if the function differentiated its own work.
         if self._early_stop:
-            last, _ = slots[-1]
             del self.tape[last + 1 :]
             event = self.tape[last]
             if isinstance(event, RegionCall):
@@ -103,9 +97,12 @@ class _Frame:
         self._call = None
         self.tape.clear()
 
+    @eager_hook
     def unpack(self, packed: Slot | Kept) -> Tensor:
         if isinstance(packed, Kept):
             return packed.get()
+        if self._call is None and packed.value is not None:
+            return packed.value.get()
         with self._lock:
             if packed.value is None:
                 self._replay()
@@ -133,13 +130,13 @@ class _Frame:
                 self._replay()
 
     def _replay(self) -> None:
-        call = self._call
-        slots = [(position, slot) for position, slot in live_slots(self.tape) if slot.value is None]
-        if call is None or not slots:
+        call, last = self._call, -1
+        for position, slot in live_slots(self.tape):
+            if slot.value is None:
+                slot.check_original()
+                last = max(last, position)
+        if call is None or last < 0:
             return
-        for _, slot in slots:
-            slot.check_original()
-        last, _ = slots[-1]
         replay = Replay(self.tape, last if self._early_stop or self._in_forward else None)
         function = call.bind()
         with ExitStack() as stack, torch.enable_grad():

@@ -2,13 +2,14 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import ContextDecorator, ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ContextDecorator, ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import CheckpointError
 
 from foothill.checkpoint import _selective
 from foothill.checkpoint._eager import eager
@@ -46,34 +47,33 @@ class Pass(ABC):
 
     recomputing = False
 
-    def __init__(self) -> None:
+    def __init__(self, unpack: Callable[[Any], Tensor]) -> None:
+        self._unpack = unpack
         self._policies: list[TorchDispatchMode] = []
 
     @abstractmethod
     def pack(self, tensor: Tensor) -> Any:
-        """Take a tensor that code outside the regions saves for backward."""
-
-    @abstractmethod
-    def unpack(self, packed: Any) -> Tensor:
-        """Give back the tensor that `pack` took."""
+        """Take a tensor that code outside the regions saves, and return what `unpack` gets."""
 
     @abstractmethod
     def region(self, region: Region, args: Args, kwargs: Kwargs) -> Any:
         """Produce the result of a call of an excluded region."""
 
-    @contextmanager
-    def running(self, contexts: list[Context]) -> Iterator[None]:
-        """Make this the running pass, and enter `contexts` within it."""
+    def run(self, function: Callable[[], Any], contexts: list[Context]) -> Any:
+        """Call `function` with this as the running pass and, within that, under `contexts`."""
         outer = _thread.current, _thread.recomputing
-        _thread.current, _thread.recomputing = self, self.recomputing or _thread.recomputing
+        _thread.current, _thread.recomputing = self, self.recomputing or outer[1]
         try:
-            with torch.autograd.graph.saved_tensors_hooks(self.pack, self.unpack):
-                if contexts:
-                    with ExitStack() as stack:
-                        self._enter(contexts, stack)
-                        yield
-                else:
-                    yield
+            with torch.autograd.graph.saved_tensors_hooks(self.pack, self._unpack):
+                if not contexts:
+                    return function()
+                with ExitStack() as stack:
+                    self._enter(contexts, stack)
+                    return function()
+            raise CheckpointError(
+                "A context of context_fn suppressed an exception, so the checkpointed function "
+                "has no result."
+            )
         finally:
             _thread.current, _thread.recomputing = outer
             # The graph keeps this object alive, and must not keep a policy's cache with it.

@@ -1,5 +1,6 @@
 """The replay: it follows the tape, skips the regions and finds a value for each empty slot."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,7 @@ from foothill.checkpoint._eager import eager_hook
 from foothill.checkpoint._options import Context
 from foothill.checkpoint._pass import Pass
 from foothill.checkpoint._placeholder import Placeholder
-from foothill.checkpoint._tape import Kept, Region, RegionCall, Slot, Tape
+from foothill.checkpoint._tape import Event, Kept, Region, RegionCall, Slot, Tape
 from foothill.checkpoint._tree import Args, Kwargs, argument_leaves
 
 _ADVICE = "The function must do the same both times."
@@ -27,22 +28,19 @@ class Replay(Pass):
 
     def __init__(self, tape: Tape, stop_after: int | None) -> None:
         """Prepare to replay up to the event at `stop_after`, or the whole function if None."""
-        super().__init__()
+        super().__init__(_as_packed)
         self._tape = tape
-        self._stop_after = stop_after
+        self._stop_at = sys.maxsize if stop_after is None else stop_after + 1
         self._position = 0
         self._values: list[tuple[Slot, Kept]] = []
 
     def fill_slots(self, function: Callable[[], object], contexts: list[Context]) -> None:
         """Run `function` and fill the slots: all of them or, if it raises, none."""
         try:
-            with self.running(contexts), suppress(_Stop):
-                function()
-            expected = len(self._tape) if self._stop_after is None else self._stop_after + 1
-            if self._position < expected:
-                raise CheckpointError(
-                    f"The replay ended where the forward pass {self._next_event()}. {_ADVICE}"
-                )
+            self.run(partial(_until_stopped, function), contexts)
+            if self._position < min(self._stop_at, len(self._tape)):
+                event = _describe(self._next_event())
+                raise CheckpointError(f"The replay ended where the forward pass {event}. {_ADVICE}")
             for slot, value in self._values:
                 slot.value = value
         finally:
@@ -50,36 +48,29 @@ class Replay(Pass):
 
     @eager_hook
     def pack(self, tensor: Tensor) -> Tensor:
-        self._stop_if_done()
-        event = self._tape[self._position] if self._position < len(self._tape) else None
+        event = self._next_event()
         if event is None or isinstance(event, RegionCall):
             raise CheckpointError(
-                f"The replay saved a tensor where the forward pass {self._next_event()}. {_ADVICE}"
+                f"The replay saved a tensor where the forward pass {_describe(event)}. {_ADVICE}"
             )
         slot = event()
         if slot is not None and slot.value is None:
             packed = self._supply(slot, tensor)
         else:
             packed = tensor.detach()
-        self._position += 1
-        self._stop_if_done()
-        return packed
-
-    def unpack(self, packed: Tensor) -> Tensor:
+        self._advance()
         return packed
 
     def region(self, region: Region, args: Args, kwargs: Kwargs) -> Any:
-        self._stop_if_done()
-        call = self._tape[self._position] if self._position < len(self._tape) else None
+        call = self._next_event()
         if not isinstance(call, RegionCall) or call.identity != region.identity:
             raise CheckpointError(
                 f"No cached forward output for excluded region {region.name}: the replay called "
-                f"it where the forward pass {self._next_event()}. {_ADVICE}"
+                f"it where the forward pass {_describe(call)}. {_ADVICE}"
             )
         if call.deferred:
             self._supply_inputs(call, argument_leaves(args, kwargs))
-        self._position += 1
-        self._stop_if_done()
+        self._advance()
         if call.output is None:
             raise CheckpointError(f"No cached forward output for {call.label}, which had raised.")
         if call.random_state is not None:
@@ -104,16 +95,32 @@ class Replay(Pass):
         self._values.append((slot, value))
         return value.tensor
 
-    def _stop_if_done(self) -> None:
-        """Asked before an event too, since the function may have swallowed the first stop."""
-        if self._stop_after is not None and self._position > self._stop_after:
+    def _next_event(self) -> Event | None:
+        if self._position == self._stop_at:  # The function swallowed the first stop.
+            raise _Stop
+        return self._tape[self._position] if self._position < len(self._tape) else None
+
+    def _advance(self) -> None:
+        self._position += 1
+        if self._position == self._stop_at:
             raise _Stop
 
-    def _next_event(self) -> str:
-        if self._position == len(self._tape):
-            return "ended"
-        event = self._tape[self._position]
-        return f"called {event.label}" if isinstance(event, RegionCall) else "saved a tensor"
+
+def _describe(event: Event | None) -> str:
+    if event is None:
+        return "ended"
+    return f"called {event.label}" if isinstance(event, RegionCall) else "saved a tensor"
+
+
+def _until_stopped(function: Callable[[], object]) -> None:
+    """Catches the stop inside the user's contexts, which then see an ordinary exit."""
+    with suppress(_Stop):
+        function()
+
+
+@eager_hook
+def _as_packed(tensor: Tensor) -> Tensor:
+    return tensor
 
 
 def _load_output(label: str, kept: Kept | None) -> Tensor:

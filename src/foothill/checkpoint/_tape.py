@@ -7,7 +7,7 @@ freed as soon as the node that needed it has run.
 """
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,7 +90,7 @@ class Region:
     save_output: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class Deferred:
     """A slot that is filled by applying `recipe` to the region's flattened argument `index`."""
 
@@ -115,16 +115,17 @@ class RegionCall:
 
 
 # Saved tensors and region calls, in the order in which they happened.
-Tape = list[weakref.ref[Slot] | RegionCall]
+Event = weakref.ref[Slot] | RegionCall
+Tape = list[Event]
 
 
-def live_slots(tape: Tape) -> list[tuple[int, Slot]]:
-    """The slots that the graph still holds, by position on the tape."""
-    found = []
-    for position, event in enumerate(tape):
-        references = [d.slot for d in event.deferred] if isinstance(event, RegionCall) else [event]
-        for reference in references:
-            slot = reference()
-            if slot is not None:
-                found.append((position, slot))
-    return found
+def live_slots(tape: Tape) -> Iterator[tuple[int, Slot]]:
+    """The slots that the graph still holds, with their positions on the tape, last first."""
+    for position in reversed(range(len(tape))):
+        event = tape[position]
+        if isinstance(event, RegionCall):
+            for deferred in event.deferred:
+                if (slot := deferred.slot()) is not None:
+                    yield position, slot
+        elif (slot := event()) is not None:
+            yield position, slot

@@ -3,64 +3,65 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import ActivationWrapper
 
 from foothill.checkpoint._eager import eager
 from foothill.checkpoint._tree import Args, Kwargs
 
 Invoke = Callable[[Args, Kwargs], Any]
 
-# The tables that `nn.Module` reads and writes directly, in itself and in its children.
-_SHARED = (
-    "_parameters",
-    "_buffers",
-    "_non_persistent_buffers_set",
-    "_modules",
-    "_state_dict_pre_hooks",
-    "_state_dict_hooks",
-    "_load_state_dict_pre_hooks",
-    "_load_state_dict_post_hooks",
-)
 
+class Wrapper(ActivationWrapper):
+    """Calls `invoke` in place of `wrapped`.
 
-class Wrapper(nn.Module):
-    """Takes the place of `wrapped` in the module tree, instead of becoming its parent.
-
-    The two share their parameters, buffers and children. So no name gains a prefix, whether it is
-    asked of the wrapper or of a model around it. Only forward and backward hooks are its own.
+    The base class hides the wrapper from state dicts, and is known to FSDP and to distributed
+    checkpoints. This class also hides it from the parameter names of the model around it.
     """
 
-    __wrapped__: nn.Module
     _invoke: Invoke
     _title: str
 
     @eager
     def __init__(self, wrapped: nn.Module, invoke: Invoke, title: str) -> None:
-        super().__init__()
-        del self.__dict__["training"]
-        self.__dict__.update({name: getattr(wrapped, name) for name in _SHARED})
-        self.__dict__.update(__wrapped__=wrapped, _invoke=invoke, _title=title)
+        super().__init__(wrapped)  # type: ignore[no-untyped-call]
+        self.__dict__.update(_invoke=invoke, _title=title)
+
+    @property
+    def __wrapped__(self) -> nn.Module:
+        wrapped: nn.Module = self._checkpoint_wrapped_module
+        return wrapped
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._invoke(args, kwargs)
+
+    def named_modules(
+        self, memo: set[nn.Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, nn.Module]]:
+        """Yield the wrapper and then the wrapped module, both under the same name."""
+        memo = set() if memo is None else memo
+        if self not in memo:
+            if remove_duplicate:
+                memo.add(self)
+            yield prefix, self
+            yield from self.__wrapped__.named_modules(memo, prefix, remove_duplicate)
 
     def __getattr__(self, name: str) -> Any:
         # A borrowed __deepcopy__, for one, would return a copy without the wrapper.
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(self.__wrapped__, name)
+        return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self.__dict__ or hasattr(Wrapper, name):
-            object.__setattr__(self, name, value)
+        """Write an attribute where it would be read from."""
+        is_own = not self._modules or name in self.__dict__ or hasattr(type(self), name)
+        if is_own or not hasattr(self.__wrapped__, name):
+            super().__setattr__(name, value)
+        elif name in self.__wrapped__._parameters and isinstance(value, Tensor):
+            # torch.func.functional_call puts plain tensors in the place of parameters.
+            self.__wrapped__._parameters[name] = value  # type: ignore[assignment]
         else:
             setattr(self.__wrapped__, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        delattr(self.__wrapped__, name)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.__wrapped__[key]  # type: ignore[index]
 
     def __len__(self) -> int:
         return len(self.__wrapped__)  # type: ignore[arg-type]
@@ -70,24 +71,3 @@ class Wrapper(nn.Module):
 
     def __repr__(self) -> str:
         return f"{self._title}({self.__wrapped__!r})"
-
-    def named_modules(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, nn.Module]]:
-        yield from self.__wrapped__.named_modules(*args, **kwargs)
-
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__.state_dict(*args, **kwargs)
-
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        self.__wrapped__._load_from_state_dict(*args, **kwargs)
-
-    def train(self, mode: bool = True) -> "Wrapper":
-        self.__wrapped__.train(mode)
-        return self
-
-    def apply(self, fn: Callable[[nn.Module], None]) -> "Wrapper":
-        self.__wrapped__.apply(fn)
-        return self
-
-    def _apply(self, *args: Any, **kwargs: Any) -> "Wrapper":
-        self.__wrapped__._apply(*args, **kwargs)
-        return self
