@@ -4,7 +4,7 @@ import pytest
 import torch
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(params=["cpu", "npu"])
 def device(request):
     return request.param
 

@@ -79,6 +79,34 @@ def test_backward_on_another_thread_replays_under_the_autocast_of_forward(device
     assert (len(case.replay_threads), case.matmul.calls) == (1, 1)
 
 
+def test_backward_on_the_thread_of_a_card():
+    with torch.autocast("npu", torch.bfloat16):
+        case = Case("npu", swap_inputs=True)
+    with torch.autograd.set_multithreading_enabled(True):
+        case.check(retain_graph=True)
+        case.check()
+    assert len(case.replay_threads) == 2
+    assert threading.current_thread() not in case.replay_threads
+
+
+def test_function_that_spans_two_cards_is_replayed_once():
+    block = Counted(lambda *xs: [F.dropout(exclude(torch.sin)(x * 2)).cos().sum() for x in xs])
+    inputs = leaf(64, device="npu:0"), leaf(64, device="npu:1")
+    torch.manual_seed(1)
+    expected = torch.autograd.grad(block.function(*inputs), inputs)
+    torch.manual_seed(1)
+    with torch.autograd.set_multithreading_enabled(True):
+        assert_identical(torch.autograd.grad(checkpoint(block, *inputs), inputs), expected)
+    assert block.calls == 2
+
+
+def test_random_state_of_a_card_that_no_input_is_on():
+    def make_block(exclude):
+        return lambda x: F.dropout(exclude(F.dropout)(x.to("npu"))).sin()
+
+    assert_matches_plain(make_block, [leaf(64)])
+
+
 def test_autocast_around_backward_does_not_reach_the_replay(device):
     dtypes = []
 
@@ -145,6 +173,16 @@ def test_checkpoints_nest_around_and_within_regions(device):
         return lambda x: exclude_here(lambda t: nest(inner, t))(nest(inner, x.exp()) * x).sin()
 
     assert_matches_plain(make_block, [leaf(32, device=device)])
+
+
+def test_batch_norm_in_two_live_checkpoints(device):
+    norm = nn.BatchNorm1d(4).to(device)
+
+    def make_block(exclude_here):
+        nest = checkpoint if exclude_here is exclude else lambda function, x: function(x)
+        return lambda x: nest(norm, nest(exclude_here(norm), x.sin()).sin()).sin()
+
+    assert_matches_plain(make_block, [leaf(8, 4, device=device)], [norm.weight])
 
 
 def test_under_save_on_cpu(device):

@@ -53,6 +53,27 @@ def test_gradients_are_right_and_the_region_runs_once(arrange):
     assert_identical(actual, gradients(block, x))
 
 
+@pytest.mark.slow
+def test_inductor_inside_and_around_a_checkpoint():
+    block, x = make_block()[:2].append(nn.SiLU()), leaf(8, 4)
+    actual = gradients(torch.compile(checkpoint_wrapper(torch.compile(block))), x)
+    assert block[1].calls == 1
+    torch.testing.assert_close(actual, gradients(block, x))
+
+
+def test_dropped_output_inside_compiled_code():
+    first = checkpoint_exclude_wrapper(nn.Linear(4, 4), save_output=False)
+    second = checkpoint_exclude_wrapper(nn.Linear(4, 4))
+
+    def block(x):
+        return second(first(x.sin())).sin()
+
+    x = leaf(8, 4)
+    assert_identical(gradients(checkpoint_wrapper(compiled(block)), x), gradients(block, x))
+    with pytest.raises(RuntimeError, match=r"region 1 \(Linear\) was dropped"):
+        gradients(checkpoint_wrapper(compiled(lambda x: first(x).sin())), x)
+
+
 def test_compiled_region():
     linear, x = nn.Linear(4, 4), leaf(8, 4)
     region = checkpoint_exclude_wrapper(compiled(linear))

@@ -128,7 +128,7 @@ def _wrap(target: Callable[..., Any], invoke: Invoke, title: str) -> Callable[..
     if isinstance(target, nn.Module):
         return Wrapper(target, invoke, title)
 
-    @functools.wraps(target)
+    @functools.wraps(target, updated=())
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return invoke(args, kwargs)
 

@@ -47,8 +47,9 @@ class Wrapper(ActivationWrapper):
             yield from self.__wrapped__.named_modules(memo, prefix, remove_duplicate)
 
     def __getattr__(self, name: str) -> Any:
-        # A borrowed __deepcopy__, for one, would return a copy without the wrapper.
-        if name.startswith("__"):
+        # With the module's __deepcopy__, a copy would lose the wrapper. With the marks of a
+        # compiled module, Dynamo would take the wrapper for one.
+        if name.startswith(("__", "_torchdynamo", "get_compiler_config")):
             raise AttributeError(name)
         return super().__getattr__(name)
 
