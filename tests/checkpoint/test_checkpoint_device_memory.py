@@ -149,11 +149,11 @@ class TestSwapInputs:
 
         def block(x):
             streams.append((is_recomputing(), torch.npu.current_stream()))
-            side.wait_stream(torch.npu.current_stream())
             with torch.npu.stream(side):
                 return x.sin()
 
         x = leaf(64, device="npu")
+        torch.npu.synchronize()  # From here on, only the swap's own event orders the streams.
         output = checkpoint(block, x, swap_inputs=True)
         with torch.npu.stream(side):
             (gradient,) = torch.autograd.grad(output.sum(), x)
