@@ -16,7 +16,8 @@ add_compile_options(-Wall -Wextra)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # With relative source paths, a build of the same files in another folder hits the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}/csrc ${CCACHE})
 endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
@@ -25,6 +26,7 @@ include(cmake/torch.cmake)
 add_subdirectory(csrc)
 
 if(FOOTHILL_DEVELOP)
+  enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(benchmarks)
 endif()

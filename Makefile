@@ -41,7 +41,9 @@ test-slow: develop
 	OMP_NUM_THREADS=1 pytest -n $(JOBS) -m slow
 
 benchmark: develop
+	$(PIP) --group benchmark
 	python benchmarks/device.py
+	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 
 develop: .venv/built-for-tests
 

@@ -1,0 +1,2 @@
+add_library(copying_fallback MODULE copying_fallback.cpp)
+target_link_libraries(copying_fallback PRIVATE c10 torch_cpu)

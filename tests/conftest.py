@@ -52,7 +52,9 @@ def python(command):
     """Runs Python source in a new process: under `foothill run OPTIONS`, or plainly for None."""
 
     def run(source, options=(), **keywords):
-        prefix = [] if options is None else [sys.executable, "-m", "foothill", "run", *options, "--"]
+        prefix = (
+            [] if options is None else [sys.executable, "-m", "foothill", "run", *options, "--"]
+        )
         return command(*prefix, sys.executable, "-c", textwrap.dedent(source), **keywords)
 
     return run

@@ -1,3 +1,5 @@
+#include <torch/csrc/Event.h>
+
 #include <algorithm>
 #include <string>
 
@@ -29,6 +31,12 @@ pybind11::dict describe_chip() {
                         "memory"_a = chip.memory, "l2_cache"_a = chip.l2_cache);
 }
 
+const c10::Event& unwrap_event(pybind11::handle event) {
+  TORCH_CHECK_TYPE(THPEvent_Check(event.ptr()), "expected an event, but got ",
+                   Py_TYPE(event.ptr())->tp_name);
+  return reinterpret_cast<THPEvent*>(event.ptr())->event;
+}
+
 }  // namespace
 
 void bind_device(pybind11::module_& module) {
@@ -54,6 +62,9 @@ void bind_device(pybind11::module_& module) {
 
   define(module, "current_stream_id",
          [](int device) { return runtime::current_stream(runtime::checked_device(device)).id(); });
+  define(module, "elapsed_time", [](pybind11::handle start, pybind11::handle end) {
+    return unwrap_event(start).elapsedTime(unwrap_event(end));
+  });
   define(module, "default_generator",
          [](int device) { return runtime::default_generator(runtime::checked_device(device)); });
   define(module, "seed_default_generators", &runtime::seed_default_generators);

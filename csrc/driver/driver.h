@@ -24,7 +24,7 @@ struct Chip {
 };
 
 struct DeviceCount {
-  int visible;
+  int visible = 0;
   /// The cards in the machine, if the driver knows that without asking the HAL.
   std::optional<int> installed;
 };

@@ -16,11 +16,18 @@ namespace {
 
 constexpr auto kNpuKey = c10::DispatchKey::PrivateUse1;
 
-// Composite ops that go to the CPU whole, since on another device they take another path.
+// Composite ops that go to the CPU whole, since they take another path on another device, or
+// refuse it, or read its memory themselves.
 constexpr auto kWholeComposites = std::to_array<const char*>({
     "aten::convolution",
     "aten::_convolution",
     "aten::convolution_backward",
+    "aten::conj_physical_",
+    "aten::mode.values",
+    "aten::mkldnn_convolution",
+    "aten::_nnpack_spatial_convolution",
+    "aten::_grid_sampler_2d_cpu_fallback",
+    "aten::_grid_sampler_2d_cpu_fallback_backward",
 });
 
 /// One kernel per op, since a backend fallback would lose to an op's composite kernel.
@@ -52,11 +59,11 @@ void install_once() {
   register_sync_batch_norm(aten);
   register_wider_dtypes(aten);
   register_attention(aten);
+  register_unsupported_layouts(aten);
   register_frequent_ops(aten);
   register_remaining_ops(aten);
   permanent_library("_", kNpuKey).fallback(host_fallback());
   register_autocast();
-  register_unsupported_layouts();
 }
 
 }  // namespace

@@ -15,9 +15,9 @@ void register_rnn_cells(torch::Library& library);
 void register_sync_batch_norm(torch::Library& library);
 void register_wider_dtypes(torch::Library& library);
 void register_attention(torch::Library& library);
+void register_unsupported_layouts(torch::Library& library);
 void register_frequent_ops(torch::Library& library);
 
 void register_autocast();
-void register_unsupported_layouts();
 
 }  // namespace foothill::ops

@@ -39,6 +39,10 @@ void refuse(const c10::OperatorHandle& /*op*/, c10::DispatchKeySet keys,
   refuse_unless_dense(keys);
 }
 
+void refuse_nested(const c10::OperatorHandle& /*op*/, torch::jit::Stack* /*stack*/) {
+  refuse_unless_dense(c10::DispatchKeySet(Key::NestedTensor));
+}
+
 }  // namespace
 
 void refuse_unless_dense(c10::DispatchKeySet keys) {
@@ -52,11 +56,15 @@ void refuse_unless_dense(c10::DispatchKeySet keys) {
   }
 }
 
-void register_unsupported_layouts() {
+void register_unsupported_layouts(torch::Library& library) {
+  // The two named ops are composites, which would win over a fallback and build such a tensor.
+  library.impl("_nested_tensor_from_tensor_list",
+               torch::CppFunction::makeFromBoxedFunction<&refuse_nested>());
   for (const Layout& layout : kLayouts) {
     if (layout.on_device != Key::Undefined) {
-      permanent_library("_", layout.on_device)
-          .fallback(torch::CppFunction::makeFromBoxedFunction<&refuse>());
+      const auto kernel = [] { return torch::CppFunction::makeFromBoxedFunction<&refuse>(); };
+      permanent_library("_", layout.on_device).fallback(kernel());
+      permanent_library("aten", layout.on_device).impl("_to_copy", kernel());
     }
   }
 }

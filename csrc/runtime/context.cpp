@@ -21,7 +21,6 @@ enum class Phase : std::uint8_t { kUnused, kInitialized, kBadFork };
 
 struct Context {
   std::shared_ptr<driver::Driver> driver;
-  std::optional<int> settled_count;
   std::unordered_set<std::string> warnings_given;
 };
 
@@ -32,6 +31,7 @@ Context& context() {
 
 std::atomic<Phase> phase = Phase::kUnused;
 std::atomic<int> cached_runtime_count = 0;
+std::atomic<int> settled_count = -1;
 thread_local c10::DeviceIndex thread_device = 0;
 
 /// Counting shares ownership, since `set_driver` may still be called.
@@ -97,19 +97,11 @@ int runtime_device_count() noexcept {
 }
 
 int device_count() {
-  {
-    const Lock lock;
-    if (const auto settled = context().settled_count) {
-      return *settled;
-    }
+  if (const int settled = settled_count; settled >= 0) {
+    return settled;
   }
   const std::optional<int> from_hal = hal_device_count();
-  const int count = from_hal ? *from_hal : runtime_device_count();
-  if (is_initialized()) {
-    const Lock lock;
-    context().settled_count = count;
-  }
-  return count;
+  return from_hal ? *from_hal : runtime_device_count();
 }
 
 void initialize() {
@@ -121,9 +113,11 @@ void initialize() {
               "you must use the 'spawn' start method");
   TORCH_CHECK(runtime_device_count() > 0,
               "foothill: no NPU is visible, error code is 207004. `foothill info` says why.");
+  const int count = device_count();
   const Lock lock;
   if (phase == Phase::kUnused) {
     context().driver->initialize();
+    settled_count = count;
     pthread_atfork(nullptr, nullptr, [] { phase = Phase::kBadFork; });
     phase = Phase::kInitialized;
   }

@@ -9,6 +9,7 @@ import sys
 from types import ModuleType
 
 import torch
+from torch.utils import backend_registration
 
 from foothill.options import OptionError, Options
 
@@ -105,9 +106,9 @@ def _register() -> None:
     from foothill import _C, patches
 
     _C.install()
-    torch.utils.rename_privateuse1_backend("npu")
+    backend_registration.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", publish("torch"))
-    torch.utils.generate_methods_for_privateuse1_backend(
+    backend_registration.generate_methods_for_privateuse1_backend(
         for_storage=True,
         unsupported_dtype=[torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8],
     )

@@ -38,11 +38,19 @@ def _send_storages_through_the_host() -> None:
 def _reduce_storage(storage: torch.UntypedStorage) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     if storage.device.type != "npu":
         return reductions.reduce_storage(storage)  # type: ignore[no-any-return]
-    return _storage_on, (storage.cpu(), storage.device)
+    # The bytes travel in the pickle. A temporary in shared memory could be gone before it is read.
+    data = bytearray(storage.nbytes())
+    _storage_over(data).copy_(storage)
+    return _storage_on, (data, storage.device)
 
 
-def _storage_on(host: torch.UntypedStorage, device: torch.device) -> Any:
-    return host.to(device=device)
+def _storage_over(data: bytearray) -> torch.UntypedStorage:
+    host = torch.frombuffer(data, dtype=torch.uint8) if data else torch.empty(0, device="cpu")
+    return host.untyped_storage()
+
+
+def _storage_on(data: bytearray, device: torch.device) -> Any:
+    return _storage_over(data).to(device=device)
 
 
 def _let_lazy_modules_move() -> None:

@@ -6,7 +6,7 @@ import itertools
 import pytest
 import torch
 from parity import assert_same, drew_random_numbers, gradients, moved
-from parity_exceptions import OTHER_PATH_MODULES
+from parity_exceptions import INEXACT_MODULES
 from torch.nn.utils.rnn import PackedSequence
 from torch.testing._internal.common_modules import module_db
 
@@ -26,7 +26,9 @@ def step(module, arguments, keywords):
 def inputs_on(device, forward_input):
     arguments = forward_input.args
     if arguments and isinstance(arguments[0], PackedSequence):  # Its batch sizes stay on the host.
-        data, rest, keywords = moved((arguments[0].data, arguments[1:], forward_input.kwargs), device)
+        data, rest, keywords = moved(
+            (arguments[0].data, arguments[1:], forward_input.kwargs), device
+        )
         return (PackedSequence(data, arguments[0].batch_sizes), *rest), keywords
     return moved((arguments, forward_input.kwargs), device)
 
@@ -47,7 +49,7 @@ def check(info, dtypes, limit):
             expected = step(module, *inputs_on("cpu", sample.forward_input))
             torch.manual_seed(0)
             actual = step(on_device, *inputs_on("npu", sample.forward_input))
-            values = "close" if info.name in OTHER_PATH_MODULES else "bits"
+            values = "close" if info.name in INEXACT_MODULES else "bits"
             assert_same(actual, expected, None if drew_random_numbers() else values)
             compared += 1
     assert compared > 0

@@ -9,7 +9,7 @@ import zlib
 import pytest
 import torch
 from parity import assert_same, drew_random_numbers, gradients, is_dense, moved, tensors
-from parity_exceptions import FAILING_OPS, OTHER_PATH_OPS
+from parity_exceptions import FAILING_OPS, INEXACT_OPS
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map
 
@@ -77,7 +77,7 @@ def check(op, dtypes, limit):
             if op.has_nondeterministic_output or drew_random_numbers():
                 values = None
             else:
-                values = "close" if op.full_name in OTHER_PATH_OPS else "bits"
+                values = "close" if op.full_name in INEXACT_OPS else "bits"
             try:
                 assert_same(actual, expected, values)
             except AssertionError as error:

@@ -176,7 +176,9 @@ def is_available() -> bool:
     return _C._npu_getDeviceCount() > 0
 
 
-def __getattr__(name: str) -> tuple[torch.Generator, ...]:
+def __getattr__(name: str) -> bool | tuple[torch.Generator, ...]:
+    if name == "_initialized":  # Without it, torch.utils.checkpoint skips the device's generator.
+        return is_initialized()
     if name == "default_generators":
         count = _C._npu_getDeviceCount() if is_initialized() else 0
         return tuple(_C.default_generator(index) for index in range(count))

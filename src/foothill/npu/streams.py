@@ -26,7 +26,7 @@ class Stream(torch.Stream):
 
     @property
     def npu_stream(self) -> int:
-        return self.native_handle
+        return int(self.native_handle)  # type: ignore[attr-defined]
 
     def record_event(self, event: torch.Event | None = None) -> torch.Event:
         event = Event() if event is None else event
@@ -47,6 +47,10 @@ class Event(torch.Event):
             raise NotImplementedError("foothill does not implement events between processes")
         new: Any = super().__new__
         return new(cls, "npu", enable_timing=enable_timing, blocking=blocking)  # type: ignore[no-any-return]
+
+    def elapsed_time(self, end_event: torch.Event) -> float:
+        """Milliseconds of host time between the two recordings. It says nothing about a card."""
+        return _C.elapsed_time(self, end_event)  # The inherited method refuses subclasses.
 
     @property
     def npu_event(self) -> int:

@@ -1,0 +1,63 @@
+"""One worker of a benchmark: `workloads.py NAME DEVICE`. See harness.py."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from collections.abc import Callable
+
+import harness
+import torch
+
+Step = Callable[[], object]
+
+
+def llama(device: str, hidden: int, layers: int, tokens: tuple[int, int], vocabulary: int) -> Step:
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    torch.manual_seed(0)
+    config = LlamaConfig(
+        hidden_size=hidden,
+        intermediate_size=hidden * 11 // 4,
+        num_hidden_layers=layers,
+        num_attention_heads=4,
+        vocab_size=vocabulary,
+        use_cache=False,
+    )
+    model = LlamaForCausalLM(config).to(device)
+    # Left to itself, AdamW would take its slower loop on the CPU, and flatter the device.
+    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+    batch = torch.randint(vocabulary, tokens).to(device)
+
+    def step() -> None:
+        model(input_ids=batch, labels=batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def add(device: str) -> Step:
+    return functools.partial(torch.ones(4, device=device).__add__, torch.ones(4, device=device))
+
+
+def is_available(device: str) -> Step:
+    return torch.get_device_module(device).is_available
+
+
+WORKLOADS: dict[str, Callable[[str], Step]] = {
+    "large": functools.partial(llama, hidden=256, layers=4, tokens=(8, 128), vocabulary=8000),
+    "small": functools.partial(llama, hidden=32, layers=2, tokens=(2, 16), vocabulary=256),
+    "add": add,
+    "is_available": is_available,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("name", choices=WORKLOADS)
+    parser.add_argument("device")
+    parser.add_argument("--library", help="a library of kernels to load first")
+    arguments = parser.parse_args()
+    if arguments.library:
+        torch.ops.load_library(arguments.library)
+    harness.serve(WORKLOADS[arguments.name](arguments.device))
