@@ -43,6 +43,7 @@ test-slow: develop
 benchmark: develop
 	$(PIP) --group benchmark
 	python benchmarks/device.py
+	python benchmarks/races.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 
 develop: .venv/built-for-tests

@@ -45,11 +45,40 @@ def is_available(device: str) -> Step:
     return torch.get_device_module(device).is_available
 
 
+def slices(device: str, count: int, dim: int) -> Step:
+    """10,000 writes to the slices of one buffer, on two streams that never wait for each other."""
+    views = torch.empty((count, 4) if dim == 0 else (4, count), device=device).unbind(dim)
+    shares = [(torch.Stream(device), views[first::2] * (10_000 // count)) for first in (0, 1)]
+
+    def step() -> None:
+        for stream, share in shares:
+            with stream:
+                for view in share:
+                    view.zero_()
+
+    return step
+
+
+def enter_sanitizer() -> None:
+    """Starts the dispatch mode of torch.cuda._sanitizer, and shows it npu as if it were CUDA."""
+    from torch.cuda import _sanitizer
+
+    torch.Tensor.is_cuda = torch.Tensor.is_npu
+    torch.npu.Stream.cuda_stream = torch.npu.Stream.stream_id
+    torch.cuda.current_stream = torch.npu.current_stream
+    _sanitizer.CUDASanitizerDispatchMode().__enter__()
+
+
 WORKLOADS: dict[str, Callable[[str], Step]] = {
     "large": functools.partial(llama, hidden=256, layers=4, tokens=(8, 128), vocabulary=8000),
     "small": functools.partial(llama, hidden=32, layers=2, tokens=(2, 16), vocabulary=256),
     "add": add,
     "is_available": is_available,
+    **{
+        f"{layout}-{count}": functools.partial(slices, count=count, dim=dim)
+        for dim, layout in enumerate(("rows", "columns"))
+        for count in (100, 10_000)
+    },
 }
 
 if __name__ == "__main__":
@@ -57,7 +86,11 @@ if __name__ == "__main__":
     parser.add_argument("name", choices=WORKLOADS)
     parser.add_argument("device")
     parser.add_argument("--library", help="a library of kernels to load first")
+    parser.add_argument("--sanitizer", action="store_true", help="run under CUDA's sanitizer")
     arguments = parser.parse_args()
     if arguments.library:
         torch.ops.load_library(arguments.library)
-    harness.serve(WORKLOADS[arguments.name](arguments.device))
+    step = WORKLOADS[arguments.name](arguments.device)
+    if arguments.sanitizer:
+        enter_sanitizer()
+    harness.serve(step)

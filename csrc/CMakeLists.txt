@@ -1,5 +1,13 @@
 # One library per layer. The link lines are the only dependencies allowed.
 
+add_library(foothill_check STATIC
+  check/checker.cpp
+  check/footprint.cpp
+  check/interval_map.cpp
+  check/shadow.cpp
+  check/transfers.cpp)
+target_include_directories(foothill_check PUBLIC .)
+
 add_library(foothill_driver STATIC
   driver/cann/cann.cpp
   driver/cann/library.cpp
@@ -16,17 +24,23 @@ add_library(foothill_runtime STATIC
   runtime/generator.cpp
   runtime/guard.cpp
   runtime/hooks.cpp
+  runtime/interpreter.cpp
   runtime/lock.cpp
   runtime/memory/allocator.cpp
   runtime/memory/block_cache.cpp
   runtime/memory/lending.cpp
   runtime/memory/pinned.cpp
   runtime/memory/settings.cpp
+  runtime/races/finding.cpp
+  runtime/races/policy.cpp
+  runtime/races/tracker.cpp
   runtime/stream.cpp
-  runtime/submit.cpp)
-target_link_libraries(foothill_runtime PUBLIC foothill_driver c10 torch_cpu)
+  runtime/submit.cpp
+  runtime/sync_debug.cpp)
+target_link_libraries(foothill_runtime PUBLIC foothill_check foothill_driver c10 torch_cpu)
 
 add_library(foothill_ops STATIC
+  ops/access.cpp
   ops/attention.cpp
   ops/autocast.cpp
   ops/copy.cpp
@@ -39,6 +53,7 @@ add_library(foothill_ops STATIC
   ops/host/boxed.cpp
   ops/host/call.cpp
   ops/host/frame.cpp
+  ops/host/indexed.cpp
   ops/host/plan.cpp
   ops/install.cpp
   ops/metadata.cpp
@@ -49,7 +64,8 @@ Python_add_library(_C MODULE WITH_SOABI
   bindings/autograd.cpp
   bindings/device.cpp
   bindings/memory.cpp
-  bindings/module.cpp)
+  bindings/module.cpp
+  bindings/races.cpp)
 target_link_libraries(_C PRIVATE foothill_ops torch_python)
 
 # What the command line needs before, or without, PyTorch.

@@ -16,5 +16,6 @@ void define(pybind11::module_& module, const char* name, Function&& function) {
 void bind_autograd(pybind11::module_& module);
 void bind_device(pybind11::module_& module);
 void bind_memory(pybind11::module_& module);
+void bind_races(pybind11::module_& module);
 
 }  // namespace foothill::bindings

@@ -4,6 +4,7 @@
 #include <ATen/ops/copy_native.h>
 #include <ATen/ops/empty.h>
 
+#include "ops/access.h"
 #include "ops/host/alias.h"
 #include "ops/host/call.h"
 #include "ops/register.h"
@@ -11,8 +12,10 @@
 #include "runtime/context.h"
 #include "runtime/event.h"
 #include "runtime/memory/pinned.h"
+#include "runtime/races/tracker.h"
 #include "runtime/stream.h"
 #include "runtime/submit.h"
+#include "runtime/sync_debug.h"
 
 namespace foothill::ops {
 namespace {
@@ -71,16 +74,36 @@ void convert_through_staging(const at::Tensor& to, const at::Tensor& from, c10::
   }
 }
 
+void transfer(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
+  if (same_layout(to, from)) {
+    copy_bytes(to, from, stream);
+  } else if (runtime::driver().host_addressable()) {
+    convert_through_aliases(to, from);
+  } else {
+    convert_through_staging(to, from, stream);
+  }
+}
+
+/// Pageable memory is left out: the host has always waited for the copies that touch it.
+void submit_copy(const at::Tensor& to, const at::Tensor& from, c10::Stream stream,
+                 c10::function_ref<void()> work) {
+  runtime::Accesses accesses;
+  const auto declare = [&](const at::Tensor& tensor, bool write) {
+    if (on_device(tensor) || runtime::pinned_block(tensor.storage().data()) != nullptr) {
+      add_access(accesses, tensor, write);
+    }
+  };
+  declare(from, /*write=*/false);
+  // A copy-on-write destination gets its own bytes first.
+  to.storage().mutable_data();
+  declare(to, /*write=*/true);
+  runtime::submit(stream, {.name = "aten::copy_",
+                           .accesses = accesses,
+                           .run = [&](runtime::Accesses& /*revealed*/) { work(); }});
+}
+
 void submit_copy(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
-  runtime::submit(stream, {.name = "aten::copy_", .run = [&] {
-                             if (same_layout(to, from)) {
-                               copy_bytes(to, from, stream);
-                             } else if (runtime::driver().host_addressable()) {
-                               convert_through_aliases(to, from);
-                             } else {
-                               convert_through_staging(to, from, stream);
-                             }
-                           }});
+  submit_copy(to, from, stream, [&] { transfer(to, from, stream); });
 }
 
 /// Runs on the source's stream, between two barriers with the destination's, as on a card.
@@ -92,16 +115,51 @@ void copy_between_devices(const at::Tensor& to, const at::Tensor& from) {
   runtime::Event(source).block(destination);
 }
 
+/// All bits set is a NaN in every floating type but those that have no negative zero.
+check::Poison poison_for(at::ScalarType type) {
+  if (type == at::kFloat8_e4m3fnuz || type == at::kFloat8_e5m2fnuz) {
+    return {.byte = 0x80};
+  }
+  if (c10::isFloatingType(type) || c10::isComplexType(type)) {
+    return {.byte = 0xFF};
+  }
+  return {.byte = 0xA5, .negate = type == at::kBool};
+}
+
+/// Leaves the copy to the stream. The host's side is a contiguous part of the pinned `block`.
+void copy_without_waiting(const at::Tensor& to, const at::Tensor& from, void* block,
+                          c10::Stream stream) {
+  runtime::pinned_allocator().record_event(block, block, stream);
+  const auto download = [&] {
+    runtime::races::download(stream, block, footprint(to).run(), poison_for(to.scalar_type()),
+                             [&] { transfer(to, from, stream); });
+  };
+  const auto upload = [&] {
+    runtime::races::upload(stream, block, footprint(from).run(), [&](const void* data) {
+      const c10::Storage bytes(c10::Storage::use_byte_size_t{}, span_bytes(from),
+                               c10::DataPtr(const_cast<void*>(data), c10::Device(c10::kCPU)));
+      transfer(to, rebased(from, bytes, 0), stream);
+    });
+  };
+  submit_copy(to, from, stream, [&] { on_device(to) ? upload() : download(); });
+}
+
 void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
   const at::Tensor& host = on_device(to) ? from : to;
   const at::Tensor& device = on_device(to) ? to : from;
   const c10::Stream stream = runtime::current_stream(device.device().index());
-  submit_copy(to, from, stream);
-  // Only pinned memory can be left to the card: `record_event` knows no other.
-  void* const block = const_cast<void*>(host.storage().data());
-  if (!non_blocking || !runtime::pinned_allocator().record_event(block, block, stream)) {
-    runtime::synchronize(stream);
+  // For anything else the vendor goes through a pageable temporary, and so waits.
+  // Source: Ascend/pytorch, torch_npu/csrc/aten/ops/op_api/CopyKernelOpApi.cpp.
+  if (non_blocking && host.is_contiguous() && host.numel() == to.numel() && to.numel() > 0) {
+    if (void* block = runtime::pinned_block(host.const_data_ptr())) {
+      copy_without_waiting(to, from, block, stream);
+      return;
+    }
   }
+  runtime::announce_synchronization();
+  runtime::synchronize(stream);
+  submit_copy(to, from, stream);
+  runtime::synchronize(stream);
 }
 
 at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {

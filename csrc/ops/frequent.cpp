@@ -17,7 +17,6 @@
 #include <ATen/ops/fill_ops.h>
 #include <ATen/ops/gelu_backward_ops.h>
 #include <ATen/ops/gelu_ops.h>
-#include <ATen/ops/index_select_ops.h>
 #include <ATen/ops/lerp_ops.h>
 #include <ATen/ops/mean_ops.h>
 #include <ATen/ops/mm_ops.h>
@@ -62,8 +61,8 @@ void register_frequent_ops(torch::Library& library) {
                    op::zero_>(library);
   register_unboxed<op::neg, op::sqrt, op::rsqrt, op::sin, op::cos, op::relu, op::threshold_backward,
                    op::silu, op::silu_backward, op::gelu, op::gelu_backward>(library);
-  register_unboxed<op::mm, op::bmm, op::addmm, op::cat, op::index_select, op::sum_dim_IntList,
-                   op::mean_dim, op::_softmax, op::_softmax_backward_data, op::_log_softmax,
+  register_unboxed<op::mm, op::bmm, op::addmm, op::cat, op::sum_dim_IntList, op::mean_dim,
+                   op::_softmax, op::_softmax_backward_data, op::_log_softmax,
                    op::_log_softmax_backward_data, op::native_layer_norm>(library);
 }
 

@@ -3,6 +3,8 @@
 #include <c10/util/ScopeExit.h>
 
 #include "runtime/context.h"
+#include "runtime/lock.h"
+#include "runtime/races/tracker.h"
 #include "runtime/stream.h"
 
 namespace foothill::runtime {
@@ -22,18 +24,39 @@ void Event::record(c10::Stream stream) {
   TORCH_CHECK(stream.device_index() == device_, "Event device npu:", static_cast<int>(device_),
               " does not match recording stream's device ", stream.device(), ".");
   driver().record(handle_, handle(stream));
+  const Lock lock;
+  clock_ = races::end_of(stream);
 }
 
 void Event::block(c10::Stream stream) const {
   driver().wait(handle(stream), handle_);
+  races::stream_waits(stream, clock());
 }
 
 bool Event::query() const {
-  return driver().query(handle_);
+  const bool done = poll();
+  if (done) {
+    races::host_waits(clock());
+  }
+  return done;
 }
 
 void Event::synchronize() const {
+  wait();
+  races::host_waits(clock());
+}
+
+bool Event::poll() const {
+  return driver().query(handle_);
+}
+
+void Event::wait() const {
   driver().synchronize(handle_);
+}
+
+check::Clock Event::clock() const {
+  const Lock lock;
+  return clock_;
 }
 
 double Event::milliseconds_until(const Event& end) const {

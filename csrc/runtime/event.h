@@ -2,6 +2,7 @@
 
 #include <c10/core/Stream.h>
 
+#include "check/clock.h"
 #include "driver/driver.h"
 
 namespace foothill::runtime {
@@ -19,13 +20,22 @@ class Event {
   void record(c10::Stream stream);
   /// Makes later work on `stream`, which may be on any device, wait for the point.
   void block(c10::Stream stream) const;
+
+  // For the program: what it learns here orders its later work.
   bool query() const;
   void synchronize() const;
+
+  // For Foothill itself: a program cannot rely on these, so they order nothing.
+  bool poll() const;
+  void wait() const;
+
+  check::Clock clock() const;
   double milliseconds_until(const Event& end) const;
 
  private:
   c10::DeviceIndex device_;
   driver::EventHandle handle_;
+  check::Clock clock_;
 };
 
 }  // namespace foothill::runtime

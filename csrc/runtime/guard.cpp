@@ -11,6 +11,7 @@
 #include "runtime/install.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/stream.h"
+#include "runtime/sync_debug.h"
 
 namespace foothill::runtime {
 namespace {
@@ -80,7 +81,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
 
   bool queryStream(const c10::Stream& stream) const override { return query(stream); }
-  void synchronizeStream(const c10::Stream& stream) const override { synchronize(stream); }
+  void synchronizeStream(const c10::Stream& stream) const override {
+    announce_synchronization();
+    synchronize(stream);
+  }
   void synchronizeDevice(c10::DeviceIndex device) const override { synchronize_device(device); }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex /*device*/,

@@ -47,7 +47,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   }
 
   at::Device getDeviceFromPtr(void* data) const override { return {kNpu, device_of(data)}; }
-  bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
+  bool isPinnedPtr(const void* data) const override { return pinned_block(data) != nullptr; }
   at::Allocator* getPinnedMemoryAllocator() const override { return &pinned_allocator(); }
 
   void resizePrivateUse1Bytes(const c10::Storage& storage, std::size_t bytes) const override {

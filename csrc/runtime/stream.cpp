@@ -1,22 +1,23 @@
 #include "runtime/stream.h"
 
 #include <array>
-#include <atomic>
 #include <optional>
 
 #include "driver/visible_devices.h"
 #include "runtime/context.h"
 #include "runtime/lock.h"
+#include "runtime/races/tracker.h"
 
 namespace foothill::runtime {
 namespace {
 
 struct DeviceStreams {
   std::array<std::optional<driver::StreamHandle>, kStreamsPerDevice> handles;
+  std::array<std::recursive_mutex, kStreamsPerDevice> turns;
   std::array<unsigned, 2> handed_out;
 };
 
-constinit std::array<DeviceStreams, driver::kMaxDevices> devices{};
+std::array<DeviceStreams, driver::kMaxDevices> devices{};
 thread_local std::array<std::uint8_t, driver::kMaxDevices> thread_streams{};
 
 c10::Stream make_stream(c10::DeviceIndex device, c10::StreamId id) {
@@ -71,12 +72,21 @@ driver::StreamHandle handle(c10::Stream stream) {
   return *slot;
 }
 
+std::recursive_mutex& turn_on(c10::Stream stream) {
+  return devices.at(stream.device_index()).turns.at(stream.id());
+}
+
 bool query(c10::Stream stream) {
-  return driver().query(handle(stream));
+  const bool done = driver().query(handle(stream));
+  if (done) {
+    races::host_waits(races::end_of(stream));
+  }
+  return done;
 }
 
 void synchronize(c10::Stream stream) {
   driver().synchronize(handle(stream));
+  races::host_waits(races::end_of(stream));
 }
 
 void synchronize_device(c10::DeviceIndex device) {
@@ -91,6 +101,7 @@ void synchronize_device(c10::DeviceIndex device) {
       card.synchronize(*stream);
     }
   }
+  races::host_waits(races::end_of(c10::Device(kNpu, device)));
 }
 
 }  // namespace foothill::runtime

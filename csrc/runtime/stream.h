@@ -2,6 +2,8 @@
 
 #include <c10/core/Stream.h>
 
+#include <mutex>
+
 #include "driver/driver.h"
 
 namespace foothill::runtime {
@@ -22,6 +24,10 @@ void set_current_stream(c10::Stream stream);
 /// The driver's stream, created on first use. Throws if `stream` is not one of this runtime's.
 driver::StreamHandle handle(c10::Stream stream);
 
+/// Held while a task runs on the stream, which must be a checked one.
+std::recursive_mutex& turn_on(c10::Stream stream);
+
+// What the host learns through these three orders its later work.
 bool query(c10::Stream stream);
 void synchronize(c10::Stream stream);
 /// Waits for every stream of the device.

@@ -3,14 +3,50 @@
 #include <c10/core/AutogradState.h>
 #include <c10/core/InferenceMode.h>
 
+#include <cstdlib>
+#include <mutex>
+#include <string_view>
+
 #include "runtime/context.h"
+#include "runtime/interpreter.h"
+#include "runtime/races/policy.h"
+#include "runtime/races/tracker.h"
+#include "runtime/stream.h"
 
 namespace foothill::runtime {
 
-void submit(c10::Stream /*stream*/, const Task& task) {
+void submit(c10::Stream stream, const Task& task) {
   initialize();
   adopt_thread();
-  task.run();
+  {
+    // Threads that share a stream take turns, as their kernels would on a card.
+    std::unique_lock turn(turn_on(stream), std::try_to_lock);
+    if (!turn) {
+      interpreter().block([&] { turn.lock(); });
+    }
+    const check::Record record = races::begin_task(stream, task.name, task.accesses);
+    Accesses revealed;
+    task.run(revealed);
+    races::continue_task(stream, record, revealed);
+  }
+  if (launches_block()) {
+    synchronize(stream);
+  }
+}
+
+bool wants_accesses() {
+  return races::mode() != races::Mode::kOff;
+}
+
+bool launches_block() {
+  static const bool blocking = [] {
+    const char* set = std::getenv("ASCEND_LAUNCH_BLOCKING");
+    const std::string_view value = set == nullptr ? "" : set;
+    TORCH_CHECK(value.empty() || value == "0" || value == "1",
+                "ASCEND_LAUNCH_BLOCKING should be 0 or 1, but it is '", value, "'.");
+    return value == "1";
+  }();
+  return blocking;
 }
 
 void adopt_thread() {

@@ -2,19 +2,33 @@
 
 #include <c10/core/Stream.h>
 #include <c10/util/FunctionRef.h>
+#include <c10/util/SmallVector.h>
 
-#include <string_view>
+#include <span>
+
+#include "check/checker.h"
 
 namespace foothill::runtime {
 
+using Accesses = c10::SmallVector<check::Access, 4>;
+
 /// One piece of device work.
 struct Task {
-  std::string_view name;
-  c10::function_ref<void()> run;
+  /// Must live for ever.
+  const char* name;
+  std::span<const check::Access> accesses;
+  /// Does the work, and adds the accesses that could not be known before, such as its results.
+  c10::function_ref<void(Accesses& revealed)> run;
 };
 
-/// The one road that all device work takes.
+/// The one road that all device work takes: checks the task for races, and runs it.
 void submit(c10::Stream stream, const Task& task);
+
+/// Whether anything will look at a task's accesses.
+bool wants_accesses();
+
+/// ASCEND_LAUNCH_BLOCKING=1: the host waits for every task.
+bool launches_block();
 
 /// Makes autograd run backward on the calling thread, the first time that a thread calls this.
 ///

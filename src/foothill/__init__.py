@@ -4,6 +4,8 @@ Importing this package imports no torch and changes nothing.
 """
 
 from foothill.activation import enable
+from foothill.allowance import allow
+from foothill.errors import RaceError, RaceWarning
 from foothill.options import OptionError
 
-__all__ = ["OptionError", "enable"]
+__all__ = ["OptionError", "RaceError", "RaceWarning", "allow", "enable"]

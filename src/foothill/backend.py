@@ -5,12 +5,15 @@ from __future__ import annotations
 import atexit
 import dataclasses
 import importlib
+import os
 import sys
+from pathlib import Path
 from types import ModuleType
 
 import torch
 from torch.utils import backend_registration
 
+from foothill.errors import RaceError, RaceWarning
 from foothill.options import OptionError, Options
 
 TORCH_VERSION = "2.13.0"
@@ -98,13 +101,17 @@ def _configure(options: Options) -> None:
 
     if options.driver == "cann":
         _C.use_cann()
+        _C.set_race_mode("off")  # The checker needs the emulator.
     else:
         _C.use_emulator(options.chip, options.devices, options.card_memory)
+        _C.set_race_mode(options.races)
 
 
 def _register() -> None:
     from foothill import _C, patches
 
+    own_folders = [f"{Path(file).parent}{os.sep}" for file in (torch.__file__, __file__)]
+    _C.report_races_with(own_folders, RaceError, RaceWarning)
     _C.install()
     backend_registration.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", publish("torch"))

@@ -1,10 +1,15 @@
-"""`pytest --foothill`. Without that flag it does nothing."""
+"""`pytest --foothill` and the `foothill_allow` marker. Unless one is used, it does nothing."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 import pytest
 
-from foothill import activation, options
+from foothill import activation, allowance, options
+
+_ALLOWANCES = pytest.StashKey[contextlib.ExitStack]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -23,3 +28,25 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
             activation.enable()
         except options.OptionError as error:
             raise pytest.UsageError(f"foothill: {error}") from None
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "foothill_allow(op=None, at=None): foothill.allow for the length of this test"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    # Before any fixture is set up, and until the last is torn down.
+    if activation.is_active():
+        for marker in item.iter_markers("foothill_allow"):
+            item.stash.setdefault(_ALLOWANCES, contextlib.ExitStack()).enter_context(
+                allowance.allow(*marker.args, **marker.kwargs)
+            )
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Iterator[None]:
+    with item.stash.get(_ALLOWANCES, contextlib.ExitStack()):
+        yield

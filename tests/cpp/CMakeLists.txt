@@ -8,15 +8,32 @@ if(NOT GTest_FOUND)
 endif()
 include(GoogleTest)
 
-# These need no PyTorch.
-add_executable(plain_tests emulator_test.cpp visible_devices_test.cpp)
-target_link_libraries(plain_tests PRIVATE foothill_driver GTest::gtest_main)
+# The emulator and the checker need no PyTorch, so they can be built with sanitizers too.
+set(plain_sources checker_test.cpp emulator_test.cpp transfers_test.cpp visible_devices_test.cpp)
+foreach(layer foothill_check foothill_driver)
+  get_target_property(sources ${layer} SOURCES)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/csrc/)
+  list(APPEND plain_sources ${sources})
+endforeach()
+
+function(add_sanitized_tests name sanitizers)
+  add_executable(${name} ${plain_sources})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
+  target_compile_options(${name} PRIVATE -O1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_options(${name} PRIVATE -fsanitize=${sanitizers})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main ${CMAKE_DL_LIBS})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_PREFIX ${name}.)
+endfunction()
+
+add_sanitized_tests(asan_ubsan address,undefined)
+add_sanitized_tests(tsan thread)
+# clang-tidy would otherwise check each of their files once per build.
+set_target_properties(tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(runtime_tests
   allocator_test.cpp block_cache_test.cpp copy_test.cpp guarded_driver.cpp)
 target_link_libraries(runtime_tests PRIVATE foothill_ops GTest::gtest_main)
 
-gtest_discover_tests(plain_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(runtime_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 # Stand-ins for Huawei's two libraries, for the discovery tests and the benchmark.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ops/host/call.h"
+#include "ops/host/indexed.h"
 #include "runtime/context.h"
 #include "runtime/generator.h"
 
@@ -66,12 +67,21 @@ void run_boxed(const Plan& plan, const c10::OperatorHandle& op, torch::jit::Stac
       value = c10::Device(c10::kCPU);
     }
   }
+  if (plan.waits == Plan::Waits::kWithoutOutputSize && stack.back().isNone()) {
+    call.wait_for_it();
+  }
+  const c10::Stream stream = call.prepare();
+  if (count > 0 && plan.arguments[0].is_indexed()) {
+    const KernelScope scope;
+    add_indexed_accesses(call.accesses(), plan.arguments[0], torch::jit::last(stack, count));
+  }
   call.run(
       [&] {
         for (std::size_t index = 0; index < count; ++index) {
           if (plan.arguments[index].kind == Kind::kGenerator) {
             c10::IValue& value = stack[first + index];
-            value = runtime::draw_host_generator(value.toOptional<at::Generator>(), call.device());
+            value = runtime::draw_host_generator(value.toOptional<at::Generator>(),
+                                                 stream.device_index());
           }
         }
         op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
@@ -88,7 +98,7 @@ class BoxedKernel final : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/,
                   torch::jit::Stack* stack) {
     // Made on first use: a thousand plans at start-up would slow down `import torch`.
-    c10::call_once(planned_, [&] { plan_ = std::make_unique<Plan>(op.schema()); });
+    c10::call_once(planned_, [&] { plan_ = std::make_unique<Plan>(op); });
     run_boxed(*plan_, op, *stack);
   }
 
@@ -102,7 +112,7 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
                               op.operator_name(),
                               "' has no kernel for npu, and none for the CPU to stand in for it");
   // Not cached: another library may redefine its op at any time.
-  run_boxed(Plan(op.schema()), op, *stack);
+  run_boxed(Plan(op), op, *stack);
 }
 
 }  // namespace

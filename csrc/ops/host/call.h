@@ -7,6 +7,7 @@
 
 #include "ops/host/frame.h"
 #include "ops/host/plan.h"
+#include "runtime/submit.h"
 
 namespace foothill::ops {
 
@@ -19,21 +20,27 @@ class KernelScope {
   c10::impl::ExcludeDispatchKeyGuard excluded_;
 };
 
-/// One op on its way through the CPU's kernel: `argument` for each tensor, then `run`, whose
-/// kernel passes each result through `result`.
+/// One op on its way through the CPU's kernel: `argument` for each tensor, `prepare`, and `run`.
 class HostCall {
  public:
-  explicit HostCall(const Plan& plan) : plan_(plan), frame_(/*may_escape=*/!plan.is_aten) {}
+  explicit HostCall(const Plan& plan)
+      : plan_(plan),
+        frame_(/*may_escape=*/!plan.is_aten),
+        waits_after_(plan.waits == Plan::Waits::kAlways) {}
 
   /// What the kernel gets for a tensor in argument `index`. The tensor must outlive this call.
   at::Tensor argument(std::size_t index, const at::Tensor& tensor);
   /// Names the device of an op that may have no device tensor to tell it.
   void prefer(c10::Device device);
-  c10::DeviceIndex device() const;
+  /// The host has to wait for this call, though not for every call of the op.
+  void wait_for_it() { waits_after_ = true; }
 
-  /// Refuses mixed devices, or submits `kernel` followed by `collect`.
+  /// Refuses mixed devices, and returns the stream. Host arguments are safe to read afterwards.
+  c10::Stream prepare();
+  runtime::Accesses& accesses() { return accesses_; }
+
+  /// Submits `kernel`, followed by `collect`, which passes each result through `result`.
   void run(c10::function_ref<void()> kernel, c10::function_ref<void()> collect);
-  /// For `collect` to call.
   at::Tensor result(at::Tensor tensor);
 
  private:
@@ -42,10 +49,16 @@ class HostCall {
     c10::Device device;
   };
 
+  c10::Stream stream() const;
+
   const Plan& plan_;
   Frame frame_;
+  runtime::Accesses accesses_;
+  runtime::Accesses* revealed_ = nullptr;
   c10::DeviceIndex device_ = -1;
   std::optional<Stray> stray_;
+  bool uploads_arguments_ = false;
+  bool waits_after_;
 };
 
 }  // namespace foothill::ops

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "ops/access.h"
 #include "ops/host/alias.h"
 #include "ops/unsupported.h"
 #include "runtime/memory/allocator.h"
@@ -31,6 +32,11 @@ c10::DataPtr moved_to_device(c10::StorageImpl& host, c10::Stream stream) {
     return host.set_data_ptr({});
   }
   return copied_to_device(host, stream);
+}
+
+at::Tensor shared(c10::TensorImpl* tensor) {
+  return at::Tensor(
+      c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor));
 }
 
 /// Whether nobody else can see the tensor or its storage change device.
@@ -63,13 +69,15 @@ at::Tensor Frame::alias(const at::Tensor& tensor, bool written) {
   return alias;
 }
 
-void Frame::write_back(c10::Stream stream) {
+void Frame::write_back(c10::Stream stream, runtime::Accesses& new_writes) {
   for (const Entry& entry : entries_) {
     if (!entry.written) {
       continue;
     }
     c10::StorageImpl& device = *storage_of(entry.tensor);
     c10::StorageImpl& host = *entry.storage.unsafeGetStorageImpl();
+    const bool moved = entry.alias.storage().data() != device.data() ||
+                       entry.alias.sizes() != entry.tensor->sizes();
     if (host.data() != device.data()) {
       device.set_data_ptr(moved_to_device(host, stream));
       device.set_nbytes(host.nbytes());
@@ -79,10 +87,13 @@ void Frame::write_back(c10::Stream stream) {
       entry.tensor->set_storage_keep_dtype(device_storage_for(entry.alias.storage(), stream));
     }
     copy_geometry(*entry.alias.unsafeGetTensorImpl(), *entry.tensor, entry.alias.storage_offset());
+    if (moved) {
+      add_access(new_writes, shared(entry.tensor), /*write=*/true);
+    }
   }
 }
 
-at::Tensor Frame::adopt(at::Tensor result, c10::Stream stream) {
+at::Tensor Frame::adopt(at::Tensor result, c10::Stream stream, runtime::Accesses& new_writes) {
   if (!result.defined() || !result.is_cpu()) {
     return result;
   }
@@ -95,15 +106,20 @@ at::Tensor Frame::adopt(at::Tensor result, c10::Stream stream) {
     storage.set_resizable(true);
     impl->set_storage_keep_dtype(impl->unsafe_storage());
     impl->_change_backend_component_keys(stream.device());
+    add_access(new_writes, result, /*write=*/true);
     return result;
   }
   for (const Entry& entry : entries_) {
     if (entry.alias.is_same(result)) {
-      return at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(
-          entry.tensor));
+      return shared(entry.tensor);
     }
   }
-  return rebased(result, device_storage_for(result.storage(), stream), result.storage_offset());
+  at::Tensor adopted =
+      rebased(result, device_storage_for(result.storage(), stream), result.storage_offset());
+  if (find(storage_of(adopted.unsafeGetTensorImpl())) == nullptr) {  // Not a view of an argument.
+    add_access(new_writes, adopted, /*write=*/true);
+  }
+  return adopted;
 }
 
 Frame::Entry* Frame::find(const void* tensor_or_storage) {

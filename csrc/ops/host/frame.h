@@ -6,6 +6,8 @@
 
 #include <memory>
 
+#include "runtime/submit.h"
+
 namespace foothill::ops {
 
 /// The CPU aliases of one op's device tensors, and the way back for what a CPU kernel makes of
@@ -22,10 +24,10 @@ class Frame {
   at::Tensor alias(const at::Tensor& tensor, bool written);
 
   /// Carries over what the kernel did to written aliases beyond their bytes: resizing, mostly.
-  void write_back(c10::Stream stream);
+  void write_back(c10::Stream stream, runtime::Accesses& new_writes);
 
   /// The device tensor for a kernel's result, without a copy where possible.
-  at::Tensor adopt(at::Tensor result, c10::Stream stream);
+  at::Tensor adopt(at::Tensor result, c10::Stream stream, runtime::Accesses& new_writes);
 
  private:
   struct Entry {

@@ -62,8 +62,7 @@ class Kernel;
 template <typename Result, typename... Args>
 class Kernel<Result(Args...)> {
  public:
-  explicit Kernel(const c10::OperatorHandle& op)
-      : op_(op.typed<Result(Args...)>()), plan_(op.schema()) {}
+  explicit Kernel(const c10::OperatorHandle& op) : op_(op.typed<Result(Args...)>()), plan_(op) {}
 
   Result operator()(Args... args) { return call(std::index_sequence_for<Args...>{}, args...); }
 
@@ -74,6 +73,7 @@ class Kernel<Result(Args...)> {
     // Braces, so that arguments are visited in order.
     std::tuple<decltype(to_host<Args>(call, Index, args))...> host{
         to_host<Args>(call, Index, args)...};
+    call.prepare();
     const auto kernel = [&]() -> Result {
       return op_.redispatch(c10::DispatchKeySet(c10::DispatchKey::CPU), std::get<Index>(host)...);
     };

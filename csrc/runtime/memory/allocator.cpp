@@ -5,11 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <list>
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "driver/visible_devices.h"
 #include "runtime/context.h"
@@ -18,6 +16,7 @@
 #include "runtime/lock.h"
 #include "runtime/memory/block_cache.h"
 #include "runtime/memory/held_blocks.h"
+#include "runtime/races/tracker.h"
 #include "runtime/stream.h"
 #include "runtime/submit.h"
 
@@ -75,6 +74,7 @@ class DeviceMemory {
     held_.drain([this](Block* block) { cache_.recycle(*block); });
     cache_.for_each_idle_segment(/*remove=*/true, [this](const Segment& segment) {
       driver().free(device_, segment.data, segment.size);
+      races::unmapped(segment.data, segment.size);
     });
   }
 
@@ -150,6 +150,11 @@ DeviceMemory& memory_of(const Block& block) {
   return *memory().devices[block.segment->stream.device_index()];
 }
 
+bool in_use(c10::DeviceIndex device) {
+  const Lock lock;
+  return memory().devices[device] != nullptr;
+}
+
 Block* find_block(const void* data) {
   const auto found = memory().blocks.find(data);
   return found == memory().blocks.end() ? nullptr : found->second;
@@ -162,7 +167,8 @@ void tell_profiler(const Block& block, int sign) {
                                    block.segment->stream.device());
 }
 
-void count_as_allocated(Block& block) {
+void count_as_allocated(Block& block, Site site) {
+  races::allocated(block.data, block.segment->stream, site);
   memory_of(block).cache().allocate(block);
   tell_profiler(block, 1);
 }
@@ -171,13 +177,21 @@ void delete_block(void* data) {
   release(data);
 }
 
+/// From the start of one block to the start of another.
 void copy_on_device(c10::Stream stream, void* to, const void* from, std::size_t bytes) {
-  if (bytes > 0) {
-    submit(stream, {.name = "storage copy", .run = [&] {
-                      driver().copy(handle(stream), to, from, bytes,
-                                    driver::CopyKind::kDeviceToDevice);
-                    }});
+  if (bytes == 0) {
+    return;
   }
+  const auto access = [bytes](const void* block, bool write) {
+    return check::Access{
+        .bytes = check::Footprint(check::Range::of(block, bytes)), .write = write, .block = block};
+  };
+  const auto work = [&](Accesses& /*revealed*/) {
+    driver().copy(handle(stream), to, from, bytes, driver::CopyKind::kDeviceToDevice);
+  };
+  submit(stream, {.name = "storage copy",
+                  .accesses = std::array{access(from, false), access(to, true)},
+                  .run = work});
 }
 
 void for_each_stat(DeviceStats& stats, void (Stat::*change)()) {
@@ -207,10 +221,11 @@ class Allocator final : public c10::DeviceAllocator {
   bool initialized() override { return is_initialized(); }
 
   void emptyCache(c10::MempoolId_t /*pool*/) override {
-    const Lock lock;
-    for (const auto& device : memory().devices) {
-      if (device) {
-        device->empty_cache();
+    for (c10::DeviceIndex device = 0; device < runtime_device_count(); ++device) {
+      if (in_use(device)) {
+        synchronize_device(device);  // As the vendor's does, so a program may rely on it.
+        const Lock lock;
+        memory_of(device).empty_cache();
       }
     }
   }
@@ -266,10 +281,11 @@ c10::DataPtr allocate(std::size_t bytes, c10::Stream stream) {
   if (bytes == 0) {
     return {nullptr, nullptr, delete_block, stream.device()};
   }
+  const Site site = races::current_site();
   const Lock lock;
   Block& block = memory_of(device).take(bytes, stream);
   memory().blocks.emplace(block.data, &block);
-  count_as_allocated(block);
+  count_as_allocated(block, site);
   return {block.data, block.data, delete_block, stream.device()};
 }
 
@@ -330,21 +346,23 @@ bool release(void* data) noexcept {
   if (block.state == Block::State::kAllocated) {
     device.cache().free(block);
     tell_profiler(block, -1);
+    races::freed(block.data);
   }
-  if (!device.held().hold(&block)) {
+  if (!device.held().hold(&block, block.data, block.size)) {
     device.cache().recycle(block);
   }
   return true;
 }
 
 bool claim(c10::DataPtr& data, c10::DeviceIndex device) {
+  const Site site = races::current_site();
   const Lock lock;
   Block* block = find_block(data.get_context());
   if (block == nullptr || block->state != Block::State::kLent ||
       block->segment->stream.device_index() != device) {
     return false;
   }
-  count_as_allocated(*block);
+  count_as_allocated(*block, site);
   data.release_context();
   data = {block->data, block->data, delete_block, block->segment->stream.device()};
   return true;

@@ -8,11 +8,15 @@
 #include <vector>
 
 #include "runtime/event.h"
+#include "runtime/races/tracker.h"
 
 namespace foothill::runtime {
 
-/// Keeps freed blocks from being reused while streams that were named for them still have work
+/// Keeps freed blocks from being reused while streams that were named for them may still have work
 /// from before the free. Not thread safe.
+///
+/// The emulator's streams are always done, and a card's get there some time. So a block stays until
+/// the program has waited for them, or until so much is held that any card would have caught up.
 template <typename Key>
 class HeldBlocks {
  public:
@@ -24,7 +28,7 @@ class HeldBlocks {
   }
 
   /// Called when a block is freed. False if nothing stands in the way of its reuse.
-  bool hold(Key block) noexcept {
+  bool hold(Key block, const void* data, std::size_t size) noexcept {
     if (uses_.empty()) {
       return false;
     }
@@ -33,11 +37,12 @@ class HeldBlocks {
       return false;
     }
     try {
-      Held held{.block = block, .events = {}};
+      Held held{.block = block, .data = data, .size = size, .events = {}, .point = {}};
       for (const c10::Stream stream : uses.mapped()) {
-        held.events.emplace_back(stream);
+        held.point.join(held.events.emplace_back(stream).clock());
       }
       held_.push_back(std::move(held));
+      bytes_ += size;
     } catch (const std::exception&) {
       // Without an event, as in a forked child, the block is never known to be safe again.
       return true;
@@ -45,35 +50,52 @@ class HeldBlocks {
     return true;
   }
 
-  /// Hands over the blocks whose streams have caught up.
+  /// Hands over the blocks whose streams have caught up, oldest first.
   template <typename Reuse>
   void collect(const Reuse& reuse) {
-    held_.remove_if([&](const Held& held) {
-      const bool done = std::ranges::all_of(held.events, &Event::query);
-      if (done) {
-        reuse(held.block);
+    for (auto held = held_.begin(); held != held_.end();) {
+      const bool overdue = held_.size() > kMostBlocks || bytes_ - held->size > kMostBytes;
+      if ((overdue || races::host_knows(held->point)) &&
+          std::ranges::all_of(held->events, &Event::poll)) {
+        hand_over(held++, reuse);
+      } else {
+        ++held;
       }
-      return done;
-    });
+    }
   }
 
   /// Waits for the streams, and hands over every block.
   template <typename Reuse>
   void drain(const Reuse& reuse) {
-    for (const Held& held : held_) {
-      std::ranges::for_each(held.events, &Event::synchronize);
+    while (!held_.empty()) {
+      std::ranges::for_each(held_.front().events, &Event::wait);
+      hand_over(held_.begin(), reuse);
     }
-    collect(reuse);
   }
 
  private:
+  static constexpr std::size_t kMostBlocks = 32;
+  static constexpr std::size_t kMostBytes = std::size_t{256} << 20;
+
   struct Held {
     Key block;
+    const void* data;
+    std::size_t size;
     std::list<Event> events;
+    check::Clock point;
   };
+
+  template <typename Reuse>
+  void hand_over(std::list<Held>::iterator held, const Reuse& reuse) {
+    races::reused(held->data, held->size, held->point);
+    reuse(held->block);
+    bytes_ -= held->size;
+    held_.erase(held);
+  }
 
   std::unordered_map<Key, std::vector<c10::Stream>> uses_;
   std::list<Held> held_;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace foothill::runtime

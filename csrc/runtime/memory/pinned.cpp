@@ -11,6 +11,7 @@
 #include "runtime/immortal.h"
 #include "runtime/lock.h"
 #include "runtime/memory/held_blocks.h"
+#include "runtime/races/tracker.h"
 
 namespace foothill::runtime {
 namespace {
@@ -22,13 +23,15 @@ void delete_pinned(void* data);
 class PinnedAllocator final : public at::HostAllocator {
  public:
   c10::DataPtr allocate(std::size_t bytes) override {
-    // `is_pinned` answers no until PyTorch itself has seen the device start.
+    // `Tensor.is_pinned` answers no until PyTorch itself has seen the device start.
     at::globalContext().lazyInitDevice(kNpu);
     initialize();
     void* data = nullptr;
     if (bytes > 0) {
+      const Site site = races::current_site();
       const Lock lock;
       data = take(std::bit_ceil(std::min(bytes, kLargestBlock)));
+      races::allocated(data, std::nullopt, site);
     }
     return {data, data, delete_pinned, c10::Device(c10::kCPU)};
   }
@@ -55,6 +58,7 @@ class PinnedAllocator final : public at::HostAllocator {
       for (void* block : blocks) {
         sizes_.erase(block);
         releasing_driver().free_pinned(block, size);
+        races::unmapped(block, size);
         stats_.allocations.decrease(1);
         stats_.allocated_bytes.decrease(size);
         ++stats_.num_host_free;
@@ -79,8 +83,12 @@ class PinnedAllocator final : public at::HostAllocator {
   }
 
   void free(void* block) {
+    if (block == nullptr) {
+      return;
+    }
     const Lock lock;
-    if (block != nullptr && !held_.hold(block)) {
+    races::freed(block);
+    if (!held_.hold(block, block, sizes_.at(block))) {
       recycle(block);
     }
   }
@@ -152,9 +160,9 @@ at::HostAllocator& pinned_allocator() {
   return instance();
 }
 
-bool is_pinned(const void* data) {
+void* pinned_block(const void* data) {
   const Lock lock;
-  return instance().block_of(data) != nullptr;
+  return instance().block_of(data);
 }
 
 }  // namespace foothill::runtime

@@ -73,7 +73,9 @@ from foothill.npu.streams import (
     StreamContext,
     current_stream,
     default_stream,
+    get_sync_debug_mode,
     set_stream,
+    set_sync_debug_mode,
     stream,
 )
 from foothill.npu.tuning import (
@@ -114,6 +116,7 @@ __all__ = [
     "get_rng_state",
     "get_rng_state_all",
     "get_soc_version",
+    "get_sync_debug_mode",
     "host_empty_cache",
     "host_memory_stats",
     "host_memory_stats_as_nested_dict",
@@ -154,6 +157,7 @@ __all__ = [
     "set_rng_state",
     "set_rng_state_all",
     "set_stream",
+    "set_sync_debug_mode",
     "stream",
     "synchronize",
 ]

@@ -11,6 +11,7 @@ from foothill.npu.devices import Device, _get_device_index, set_device
 from foothill.npu.lifecycle import init
 
 _DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1.value)
+_SYNC_DEBUG_MODES = ("default", "warn", "error")
 
 
 class Stream(torch.Stream):
@@ -34,7 +35,8 @@ class Stream(torch.Stream):
         return event
 
     def __repr__(self) -> str:
-        return f"<torch_npu.npu.Stream device={self.device} npu_stream={self.npu_stream:#x}>"
+        where = f"device={self.device} npu_stream={self.npu_stream:#x}"
+        return f"<torch_npu.npu.Stream {where} stream_id={self.stream_id}>"
 
 
 class Event(torch.Event):
@@ -102,3 +104,18 @@ class StreamContext:
 
 def stream(stream: torch.Stream | None) -> StreamContext:
     return StreamContext(stream)
+
+
+def set_sync_debug_mode(debug_mode: int | str) -> None:
+    """Warns ("warn", 1) or raises ("error", 2) when an op or a copy makes the host wait."""
+    if isinstance(debug_mode, str):
+        if debug_mode not in _SYNC_DEBUG_MODES:
+            raise RuntimeError(
+                "invalid value of debug_mode, expected one of `default`, `warn`, `error`"
+            )
+        debug_mode = _SYNC_DEBUG_MODES.index(debug_mode)
+    _C.set_sync_debug_mode(debug_mode)
+
+
+def get_sync_debug_mode() -> int:
+    return _C.sync_debug_mode()

@@ -1,0 +1,155 @@
+// Python as the race checker sees it: source lines, the exception and the warning.
+
+#include <c10/util/flat_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "bindings/frames.h"
+#include "runtime/immortal.h"
+#include "runtime/interpreter.h"
+#include "runtime/races/policy.h"
+#include "runtime/sync_debug.h"
+
+namespace foothill::bindings {
+namespace {
+
+namespace py = pybind11;
+using runtime::Site;
+
+/// A site is a code object's number in its high half, and an offset into that code in its low one.
+constexpr unsigned kHalf = 32;
+
+std::string file_of(PyCodeObject* code) {
+  // A file name need not be valid Unicode.
+  return py::handle(code->co_filename).attr("encode")("utf-8", "replace").cast<std::string>();
+}
+
+class Python final : public runtime::Interpreter {
+ public:
+  Python(std::vector<std::string> own_folders, py::object error, py::object warning)
+      : own_folders_(std::move(own_folders)),
+        error_(std::move(error)),
+        warning_(std::move(warning)) {}
+
+  Site current_site() override {
+    std::uint64_t site = 0;
+    for_each_frame([&](PyCodeObject* code, int offset) {
+      const Code known = look_up(code);
+      // If every frame is PyTorch's, as on some of its threads, the innermost is better than none.
+      if (site == 0 || !known.is_own) {
+        site = (std::uint64_t{known.number} << kHalf) | static_cast<std::uint32_t>(offset);
+      }
+      return !known.is_own;
+    });
+    return Site{site};
+  }
+
+  runtime::SourceLine locate(Site site) override {
+    if (site == Site::kUnknown) {
+      return {};
+    }
+    const py::gil_scoped_acquire gil;
+    const auto bits = static_cast<std::uint64_t>(site);
+    PyCodeObject* const code = codes_[(bits >> kHalf) - 1];
+    return {.file = file_of(code), .line = PyCode_Addr2Line(code, static_cast<int>(bits))};
+  }
+
+  [[noreturn]] void raise_race(const std::string& report) override {
+    const py::gil_scoped_acquire gil;
+    PyErr_SetString(error_.ptr(), report.c_str());
+    throw_python_error();
+  }
+
+  void warn_of_race(const std::string& report) override {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_WarnEx(warning_.ptr(), report.c_str(), 1) != 0) {
+      throw_python_error();
+    }
+  }
+
+  void block(c10::function_ref<void()> wait) override {
+    std::optional<py::gil_scoped_release> no_gil;
+    if (PyGILState_Check() != 0) {
+      no_gil.emplace();
+    }
+    wait();
+  }
+
+ private:
+  struct Code {
+    PyCodeObject* object = nullptr;
+    std::uint32_t number = 0;
+    bool is_own = false;
+  };
+
+  /// PyTorch passes this type on unchanged, through autograd's threads too.
+  [[noreturn]] static void throw_python_error() {
+    python_error error;
+    error.persist();
+    throw std::move(error);
+  }
+
+  /// Needs the GIL only for code that this thread has not seen before.
+  Code look_up(PyCodeObject* object) {
+    thread_local std::array<Code, 1024> seen{};
+    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+    Code& slot = seen[(std::bit_cast<std::uintptr_t>(object) * kGoldenRatio) >> 54U];
+    if (slot.object != object) {
+      const py::gil_scoped_acquire gil;
+      slot = enrol(object);
+    }
+    return slot;
+  }
+
+  Code enrol(PyCodeObject* object) {
+    if (const auto found = by_object_.find(object); found != by_object_.end()) {
+      return found->second;
+    }
+    const std::string file = file_of(object);
+    const bool is_own = std::ranges::any_of(
+        own_folders_, [&](const std::string& folder) { return file.starts_with(folder); });
+    // Kept for good, so that its address never comes to mean other code.
+    Py_INCREF(object);
+    codes_.push_back(object);
+    const auto number = static_cast<std::uint32_t>(codes_.size());
+    return by_object_[object] = {.object = object, .number = number, .is_own = is_own};
+  }
+
+  std::vector<std::string> own_folders_;
+  py::object error_;
+  py::object warning_;
+  // The GIL guards these two.
+  std::vector<PyCodeObject*> codes_;
+  ska::flat_hash_map<PyCodeObject*, Code> by_object_;
+};
+
+void set_race_mode(const std::string& name) {
+  using runtime::races::Mode;
+  runtime::races::set_mode(name == "error" ? Mode::kError
+                                           : (name == "warn" ? Mode::kWarn : Mode::kOff));
+}
+
+}  // namespace
+
+void bind_races(py::module_& module) {
+  define(module, "report_races_with",
+         [](std::vector<std::string> own_folders, py::object error, py::object warning) {
+           runtime::set_interpreter(runtime::immortal<Python>(
+               std::move(own_folders), std::move(error), std::move(warning)));
+         });
+  define(module, "set_race_mode", &set_race_mode);
+  define(module, "allow", [](std::string op, std::string path, std::optional<int> line) {
+    return runtime::races::allow({.op = std::move(op), .path = std::move(path), .line = line});
+  });
+  define(module, "disallow", &runtime::races::disallow);
+  define(module, "sync_debug_mode", [] { return runtime::sync_debug_mode(); });
+  define(module, "set_sync_debug_mode", &runtime::set_sync_debug_mode);
+}
+
+}  // namespace foothill::bindings

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "check/clock.h"
+
+namespace foothill::check {
+
+/// A place in the user's program. The checker only hands it back.
+enum class Site : std::uint64_t { kUnknown = 0 };
+
+/// What is remembered of an access.
+struct Record {
+  Tick tick = 0;
+  /// Must live as long as the checker.
+  const char* op = nullptr;
+  Site site = Site::kUnknown;
+  /// Where the accessed block was allocated.
+  Site origin = Site::kUnknown;
+};
+
+}  // namespace foothill::check

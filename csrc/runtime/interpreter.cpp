@@ -1,0 +1,33 @@
+#include "runtime/interpreter.h"
+
+#include <c10/util/Exception.h>
+
+#include "runtime/immortal.h"
+
+namespace foothill::runtime {
+namespace {
+
+Interpreter*& current() {
+  static Interpreter* instance = &immortal<Interpreter>();
+  return instance;
+}
+
+}  // namespace
+
+void Interpreter::raise_race(const std::string& report) {
+  C10_THROW_ERROR(Error, report);
+}
+
+void Interpreter::warn_of_race(const std::string& report) {
+  TORCH_WARN(report);
+}
+
+Interpreter& interpreter() {
+  return *current();
+}
+
+void set_interpreter(Interpreter& replacement) {
+  current() = &replacement;
+}
+
+}  // namespace foothill::runtime

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <string>
+
+#include "check/record.h"
+
+namespace foothill::runtime {
+
+using check::Site;
+
+struct SourceLine {
+  std::string file;
+  int line = 0;
+};
+
+/// What the runtime needs from Python. This class stands in where there is none, as in C++ tests.
+/// Every method may wait for the GIL: see Note [One lock].
+class Interpreter {
+ public:
+  Interpreter() = default;
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+  virtual ~Interpreter() = default;
+
+  /// The calling thread's innermost line outside PyTorch and Foothill.
+  virtual Site current_site() { return Site::kUnknown; }
+  /// Has an empty file for an unknown site.
+  virtual SourceLine locate(Site /*site*/) { return {}; }
+
+  [[noreturn]] virtual void raise_race(const std::string& report);
+  virtual void warn_of_race(const std::string& report);
+
+  /// Runs `wait` without the GIL, in case the thread that it waits for needs it.
+  virtual void block(c10::function_ref<void()> wait) { wait(); }
+};
+
+Interpreter& interpreter();
+/// Call it before the device is used. The object must never be destroyed.
+void set_interpreter(Interpreter& replacement);
+
+}  // namespace foothill::runtime

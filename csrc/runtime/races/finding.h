@@ -1,0 +1,45 @@
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include <string>
+
+#include "check/footprint.h"
+#include "runtime/interpreter.h"
+
+namespace foothill::runtime::races {
+
+struct Party {
+  const char* op;
+  bool write;
+  c10::Stream stream;
+  Site site;
+};
+
+/// A race, with all that its report needs.
+struct Finding {
+  enum class Kind : std::uint8_t {
+    /// Two streams use one block.
+    kRace,
+    /// The earlier access was to a block that has since been freed.
+    kReuse,
+    /// The host wrote to the source of an upload, `earlier`. `later` is where that came to light.
+    kChangedSource,
+  };
+
+  Kind kind;
+  Party earlier;
+  Party later;
+  /// Counted from the start of the block.
+  check::Range bytes;
+  /// The stream that the block was allocated on. None for pinned memory.
+  std::optional<c10::Stream> owner;
+  Site allocated;
+  /// For kReuse: where the freed block had been allocated.
+  Site allocated_before;
+};
+
+/// The report: what happened, where, and the call that would have prevented it.
+std::string describe(const Finding& finding);
+
+}  // namespace foothill::runtime::races

@@ -1,0 +1,48 @@
+"""Silencing one known finding, so that nobody has to turn the checks off for it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+
+
+class Allowance:
+    """In force from its creation until `remove`, or until the end of its `with` block."""
+
+    def __init__(self, op: str, path: str, line: int | None) -> None:
+        importlib.import_module("torch")  # The compiled part needs its libraries.
+        from foothill import _C
+
+        self._id = _C.allow(op, path, line)
+
+    def remove(self) -> None:
+        from foothill import _C
+
+        _C.disallow(self._id)
+
+    def __enter__(self) -> Allowance:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def allow(*, op: str | None = None, at: str | os.PathLike[str] | None = None) -> Allowance:
+    """Silences, in this process, each finding with an access that matches all that is given.
+
+    `op` is a name from the report, with or without its namespace. `at` is a file, a `file:line` or
+    a folder, by any whole part of its path: "offload.py:88", "deepspeed".
+    """
+    if not (op is None or isinstance(op, str)):
+        raise TypeError(f"op must be a name such as 'aten::mul_', but got {op!r}")
+    place = re.fullmatch(r"(.*?)(?::(\d{1,9}))?", os.fspath(at or "").strip(), re.DOTALL)
+    assert place is not None  # The pattern matches any text.
+    path = place[1].replace("\\", "/").removeprefix("./").strip("/")
+    name = (op or "").strip()
+    if not path and (at is not None or not name):
+        raise ValueError(
+            "foothill.allow needs an op, a place or both, such as at='offload.py:88'. "
+            "To silence every race, use --races off."
+        )
+    return Allowance(name, path, int(place[2]) if place[2] else None)

@@ -1,0 +1,13 @@
+"""What Foothill raises, or warns of, when it finds a fault in a program."""
+
+
+class RaceError(RuntimeError):
+    """Two accesses to the same memory, one of them a write, that nothing orders."""
+
+    __module__ = "foothill"
+
+
+class RaceWarning(RuntimeWarning):
+    """The same, under `--races warn`."""
+
+    __module__ = "foothill"
