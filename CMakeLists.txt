@@ -17,10 +17,11 @@ add_compile_options(-Wall -Wextra)
 find_program(CCACHE ccache)
 if(CCACHE)
   # With relative source paths, a build of the same files in another folder hits the cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}/csrc ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+include(cmake/folders.cmake)
 include(cmake/torch.cmake)
 
 add_subdirectory(csrc)

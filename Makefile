@@ -12,7 +12,7 @@ CXX_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
 CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.cmake' -o -name CMakeLists.txt)
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
-.PHONY: demo test lint format test-cpp test-python test-slow benchmark develop clean
+.PHONY: demo test lint format test-cpp test-python test-slow benchmark schema develop clean
 
 demo: .venv/built
 	foothill run -- python examples/train.py
@@ -24,7 +24,7 @@ lint: develop
 	ruff format --check .
 	mypy
 	clang-format --dry-run --Werror $(CXX_FILES)
-	ls -S $(filter %.cpp,$(CXX_FILES)) | xargs -n1 -P$(JOBS) clang-tidy --quiet -p $(BUILD)
+	run-clang-tidy.py -quiet -j $(JOBS) -p $(BUILD) '^(?!.*/_deps/)'
 
 format: .venv/dev-tools
 	ruff check --fix .
@@ -45,6 +45,9 @@ benchmark: develop
 	python benchmarks/device.py
 	python benchmarks/races.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
+
+schema: develop
+	foothill run -- python tests/api_schema.py
 
 develop: .venv/built-for-tests
 

@@ -8,10 +8,14 @@ execute_process(
   OUTPUT_STRIP_TRAILING_WHITESPACE
   COMMAND_ERROR_IS_FATAL ANY)
 
+# Through a link, so that ccache sees the same path wherever torch is installed.
+set(torch_include ${PROJECT_BINARY_DIR}/torch_include)
+file(CREATE_LINK ${TORCH_ROOT}/include ${torch_include} SYMBOLIC)
+
 # Also brings pybind11, in the version that PyTorch's own bindings use.
 add_library(torch_headers INTERFACE)
 target_include_directories(torch_headers SYSTEM INTERFACE
-  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
+  ${torch_include} ${torch_include}/torch/csrc/api/include)
 target_compile_definitions(torch_headers INTERFACE AT_PER_OPERATOR_HEADERS)
 
 foreach(name c10 torch_cpu torch_python)

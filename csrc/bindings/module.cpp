@@ -3,6 +3,7 @@
 PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_autograd(module);
   foothill::bindings::bind_device(module);
+  foothill::bindings::bind_graphs(module);
   foothill::bindings::bind_memory(module);
   foothill::bindings::bind_races(module);
 }

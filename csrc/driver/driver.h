@@ -62,6 +62,8 @@ class Driver {
   virtual Chip chip() = 0;
   /// Whether the host may dereference this driver's device pointers.
   virtual bool host_addressable() = 0;
+  /// For the card's own kernels, from 0 to 3.
+  virtual void set_deterministic_level(int level) = 0;
 
   virtual MemoryInfo memory_info(int device) = 0;
   /// Null when the card is full. The result is aligned to at least 512 bytes.

@@ -84,9 +84,11 @@ void transfer(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) 
   }
 }
 
+using CopyWork = void (*)(const at::Tensor& to, const at::Tensor& from, c10::Stream stream);
+
 /// Pageable memory is left out: the host has always waited for the copies that touch it.
 void submit_copy(const at::Tensor& to, const at::Tensor& from, c10::Stream stream,
-                 c10::function_ref<void()> work) {
+                 CopyWork work = transfer) {
   runtime::Accesses accesses;
   const auto declare = [&](const at::Tensor& tensor, bool write) {
     if (on_device(tensor) || runtime::pinned_block(tensor.storage().data()) != nullptr) {
@@ -97,13 +99,17 @@ void submit_copy(const at::Tensor& to, const at::Tensor& from, c10::Stream strea
   // A copy-on-write destination gets its own bytes first.
   to.storage().mutable_data();
   declare(to, /*write=*/true);
+  const auto record = [&](runtime::Accesses& /*revealed*/) -> runtime::Step {
+    const auto kept = [](const at::Tensor& tensor) {
+      return on_device(tensor) ? frozen(tensor, tensor.device())
+                               : rebased(tensor, tensor.storage(), tensor.storage_offset());
+    };
+    return [work, to = kept(to), from = kept(from)](c10::Stream on) { work(to, from, on); };
+  };
   runtime::submit(stream, {.name = "aten::copy_",
                            .accesses = accesses,
-                           .run = [&](runtime::Accesses& /*revealed*/) { work(); }});
-}
-
-void submit_copy(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
-  submit_copy(to, from, stream, [&] { transfer(to, from, stream); });
+                           .run = [&](runtime::Accesses& /*revealed*/) { work(to, from, stream); },
+                           .record = record});
 }
 
 /// Runs on the source's stream, between two barriers with the destination's, as on a card.
@@ -126,22 +132,26 @@ check::Poison poison_for(at::ScalarType type) {
   return {.byte = 0xA5, .negate = type == at::kBool};
 }
 
-/// Leaves the copy to the stream. The host's side is a contiguous part of the pinned `block`.
-void copy_without_waiting(const at::Tensor& to, const at::Tensor& from, void* block,
-                          c10::Stream stream) {
+/// The pinned block of a copy that is left to the stream, which may not be reused before it is
+/// done.
+void* pending_block(const at::Tensor& host, c10::Stream stream) {
+  void* block = runtime::pinned_block(host.const_data_ptr());
   runtime::pinned_allocator().record_event(block, block, stream);
-  const auto download = [&] {
-    runtime::races::download(stream, block, footprint(to).run(), poison_for(to.scalar_type()),
-                             [&] { transfer(to, from, stream); });
+  return block;
+}
+
+void download(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
+  runtime::races::download(stream, pending_block(to, stream), footprint(to).run(),
+                           poison_for(to.scalar_type()), [&] { transfer(to, from, stream); });
+}
+
+void upload(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
+  const auto from_bytes_at = [&](const void* data) {
+    const c10::Storage bytes(c10::Storage::use_byte_size_t{}, span_bytes(from),
+                             c10::DataPtr(const_cast<void*>(data), c10::Device(c10::kCPU)));
+    transfer(to, rebased(from, bytes, 0), stream);
   };
-  const auto upload = [&] {
-    runtime::races::upload(stream, block, footprint(from).run(), [&](const void* data) {
-      const c10::Storage bytes(c10::Storage::use_byte_size_t{}, span_bytes(from),
-                               c10::DataPtr(const_cast<void*>(data), c10::Device(c10::kCPU)));
-      transfer(to, rebased(from, bytes, 0), stream);
-    });
-  };
-  submit_copy(to, from, stream, [&] { on_device(to) ? upload() : download(); });
+  runtime::races::upload(stream, pending_block(from, stream), footprint(from).run(), from_bytes_at);
 }
 
 void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
@@ -150,11 +160,10 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
   const c10::Stream stream = runtime::current_stream(device.device().index());
   // For anything else the vendor goes through a pageable temporary, and so waits.
   // Source: Ascend/pytorch, torch_npu/csrc/aten/ops/op_api/CopyKernelOpApi.cpp.
-  if (non_blocking && host.is_contiguous() && host.numel() == to.numel() && to.numel() > 0) {
-    if (void* block = runtime::pinned_block(host.const_data_ptr())) {
-      copy_without_waiting(to, from, block, stream);
-      return;
-    }
+  if (non_blocking && host.is_contiguous() && host.numel() == to.numel() && to.numel() > 0 &&
+      runtime::pinned_block(host.const_data_ptr()) != nullptr) {
+    submit_copy(to, from, stream, on_device(to) ? upload : download);
+    return;
   }
   runtime::announce_synchronization();
   runtime::synchronize(stream);

@@ -47,6 +47,7 @@ void register_remaining_ops(torch::Library& library) {
 
 void install_once() {
   c10::register_privateuse1_backend("npu");
+  runtime::install_graphs();
   runtime::install_guard();
   runtime::install_hooks();
   runtime::adopt_thread();

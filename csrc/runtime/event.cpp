@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/lock.h"
 #include "runtime/races/tracker.h"
@@ -24,16 +25,25 @@ void Event::record(c10::Stream stream) {
   TORCH_CHECK(stream.device_index() == device_, "Event device npu:", static_cast<int>(device_),
               " does not match recording stream's device ", stream.device(), ".");
   driver().record(handle_, handle(stream));
+  const auto current = Capture::of(stream);
   const Lock lock;
-  clock_ = races::end_of(stream);
+  capture_ = current;
+  clock_ = current ? check::Clock() : races::end_of(stream);
+  captured_clock_ = current ? current->end_of(stream) : check::Clock();
 }
 
 void Event::block(c10::Stream stream) const {
-  driver().wait(handle(stream), handle_);
-  races::stream_waits(stream, clock());
+  if (const auto own = capture()) {
+    const Lock lock;
+    own->stream_waits(stream, captured_clock_);
+  } else if (!Capture::of(stream)) {
+    driver().wait(handle(stream), handle_);
+    races::stream_waits(stream, clock());
+  }
 }
 
 bool Event::query() const {
+  refuse_in_capture();
   const bool done = poll();
   if (done) {
     races::host_waits(clock());
@@ -42,12 +52,13 @@ bool Event::query() const {
 }
 
 void Event::synchronize() const {
+  refuse_in_capture();
   wait();
   races::host_waits(clock());
 }
 
 bool Event::poll() const {
-  return driver().query(handle_);
+  return !is_captured() && driver().query(handle_);
 }
 
 void Event::wait() const {
@@ -57,6 +68,22 @@ void Event::wait() const {
 check::Clock Event::clock() const {
   const Lock lock;
   return clock_;
+}
+
+bool Event::is_captured() const {
+  return Capture::any() && capture() != nullptr;
+}
+
+std::shared_ptr<Capture> Event::capture() const {
+  const Lock lock;
+  auto own = capture_.lock();
+  return own && own->is_active() ? own : nullptr;
+}
+
+void Event::refuse_in_capture() const {
+  if (const auto own = capture()) {
+    own->spoil("waiting for, or querying, an event");
+  }
 }
 
 double Event::milliseconds_until(const Event& end) const {

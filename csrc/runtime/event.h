@@ -2,12 +2,16 @@
 
 #include <c10/core/Stream.h>
 
+#include <memory>
+
 #include "check/clock.h"
 #include "driver/driver.h"
 
 namespace foothill::runtime {
 
-/// A point in a stream's work.
+class Capture;
+
+/// A point in a stream's work. One that is recorded during a capture means something only there.
 class Event {
  public:
   /// Records the work given to `stream` so far.
@@ -29,13 +33,21 @@ class Event {
   bool poll() const;
   void wait() const;
 
+  /// Whether it belongs to a capture in progress, so that no wait would see it happen.
+  bool is_captured() const;
   check::Clock clock() const;
   double milliseconds_until(const Event& end) const;
 
  private:
+  /// The capture in progress that it was recorded in, or null.
+  std::shared_ptr<Capture> capture() const;
+  void refuse_in_capture() const;
+
   c10::DeviceIndex device_;
   driver::EventHandle handle_;
   check::Clock clock_;
+  check::Clock captured_clock_;
+  std::weak_ptr<Capture> capture_;
 };
 
 }  // namespace foothill::runtime

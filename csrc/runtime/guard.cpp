@@ -5,6 +5,7 @@
 #include <bit>
 #include <memory>
 
+#include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/event.h"
 #include "runtime/immortal.h"
@@ -78,6 +79,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   void* getStreamNativeHandle(c10::Stream stream) const override {
     return std::bit_cast<void*>(handle(stream));
+  }
+
+  bool isStreamCapturing(const c10::Stream& stream) const override {
+    return Capture::of(stream) != nullptr;
   }
 
   bool queryStream(const c10::Stream& stream) const override { return query(stream); }

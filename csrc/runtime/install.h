@@ -3,6 +3,7 @@
 namespace foothill::runtime {
 
 // Each hands one interface to PyTorch, for good. Loading the library registers nothing.
+void install_graphs();
 void install_guard();
 void install_hooks();
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "driver/visible_devices.h"
+#include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/lock.h"
 #include "runtime/races/tracker.h"
@@ -77,6 +78,7 @@ std::recursive_mutex& turn_on(c10::Stream stream) {
 }
 
 bool query(c10::Stream stream) {
+  Capture::refuse(stream, "querying the stream");
   const bool done = driver().query(handle(stream));
   if (done) {
     races::host_waits(races::end_of(stream));
@@ -85,6 +87,7 @@ bool query(c10::Stream stream) {
 }
 
 void synchronize(c10::Stream stream) {
+  Capture::refuse(stream, "a blocking copy or a stream synchronisation");
   driver().synchronize(handle(stream));
   races::host_waits(races::end_of(stream));
 }
@@ -92,6 +95,7 @@ void synchronize(c10::Stream stream) {
 void synchronize_device(c10::DeviceIndex device) {
   driver::Driver& card = driver();
   device = checked_device(device);
+  Capture::refuse_device_synchronization(device);
   const auto handles = [&] {
     const Lock lock;
     return devices[device].handles;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/interpreter.h"
 #include "runtime/races/policy.h"
@@ -18,6 +19,10 @@ namespace foothill::runtime {
 void submit(c10::Stream stream, const Task& task) {
   initialize();
   adopt_thread();
+  if (const auto capture = Capture::of(stream)) {
+    capture->add(stream, task);
+    return;
+  }
   {
     // Threads that share a stream take turns, as their kernels would on a card.
     std::unique_lock turn(turn_on(stream), std::try_to_lock);
@@ -35,7 +40,7 @@ void submit(c10::Stream stream, const Task& task) {
 }
 
 bool wants_accesses() {
-  return races::mode() != races::Mode::kOff;
+  return races::mode() != races::Mode::kOff || Capture::any();
 }
 
 bool launches_block() {

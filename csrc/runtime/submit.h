@@ -1,27 +1,11 @@
 #pragma once
 
-#include <c10/core/Stream.h>
-#include <c10/util/FunctionRef.h>
-#include <c10/util/SmallVector.h>
-
-#include <span>
-
-#include "check/checker.h"
+#include "runtime/task.h"
 
 namespace foothill::runtime {
 
-using Accesses = c10::SmallVector<check::Access, 4>;
-
-/// One piece of device work.
-struct Task {
-  /// Must live for ever.
-  const char* name;
-  std::span<const check::Access> accesses;
-  /// Does the work, and adds the accesses that could not be known before, such as its results.
-  c10::function_ref<void(Accesses& revealed)> run;
-};
-
-/// The one road that all device work takes: checks the task for races, and runs it.
+/// The one road that all device work takes. It checks the task for races and runs it, or records it
+/// if the stream is being captured.
 void submit(c10::Stream stream, const Task& task);
 
 /// Whether anything will look at a task's accesses.

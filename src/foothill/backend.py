@@ -21,7 +21,10 @@ TORCH_VERSION = "2.13.0"
 # The submodules of torch.npu, by the vendor's names.
 _SUBMODULES = {
     "amp": "amp",
+    "graphs": "graphs",
     "memory": "memory",
+    "npugraph_ex": "npugraph_ex",
+    "npugraph_ex.scope": "npugraph_ex.scope",
     "random": "random",
     "streams": "streams",
     "utils": "devices",
@@ -55,7 +58,8 @@ def publish(prefix: str) -> ModuleType:
     npu = sys.modules[f"{prefix}.npu"] = importlib.import_module("foothill.npu")
     for name, module in _SUBMODULES.items():
         sys.modules[f"{prefix}.npu.{name}"] = importlib.import_module(f"foothill.npu.{module}")
-        setattr(npu, name, sys.modules[f"{prefix}.npu.{name}"])
+        if name != module:
+            setattr(npu, name, sys.modules[f"{prefix}.npu.{name}"])
     return npu
 
 

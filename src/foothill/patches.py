@@ -11,11 +11,15 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
+from foothill.import_hooks import after_import
+
 
 def apply() -> None:
     _name_the_dlpack_device()
     _send_storages_through_the_host()
     _let_lazy_modules_move()
+    after_import("torch._dynamo", _extend_dynamo)
+    after_import("torch._inductor.compile_fx", _extend_inductor)
 
 
 def _name_the_dlpack_device() -> None:
@@ -58,3 +62,19 @@ def _let_lazy_modules_move() -> None:
     torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(  # type: ignore[attr-defined]
         torch.Tensor.npu  # type: ignore[attr-defined]
     )
+
+
+def _extend_dynamo(_module: Any) -> None:
+    """Through Dynamo's own tables, but only once it is loaded: importing it takes a second."""
+    from foothill.compiler import backends, tracing
+
+    backends.register()
+    tracing.register()
+
+
+def _extend_inductor(module: Any) -> None:
+    """Inductor has no hook that runs before it looks in its caches, and replays only on CUDA."""
+    from foothill.compiler import inductor
+
+    inductor.register()
+    module.compile_fx = inductor.with_npu(module.compile_fx, module.compile_fx_inner)

@@ -12,12 +12,12 @@ include(GoogleTest)
 set(plain_sources checker_test.cpp emulator_test.cpp transfers_test.cpp visible_devices_test.cpp)
 foreach(layer foothill_check foothill_driver)
   get_target_property(sources ${layer} SOURCES)
-  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/csrc/)
   list(APPEND plain_sources ${sources})
 endforeach()
 
 function(add_sanitized_tests name sanitizers)
   add_executable(${name} ${plain_sources})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_RELOCATABLE ON)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
   target_compile_options(${name} PRIVATE -O1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
   target_link_options(${name} PRIVATE -fsanitize=${sanitizers})
@@ -32,6 +32,7 @@ set_target_properties(tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(runtime_tests
   allocator_test.cpp block_cache_test.cpp copy_test.cpp guarded_driver.cpp)
+set_target_properties(runtime_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_RELOCATABLE ON)
 target_link_libraries(runtime_tests PRIVATE foothill_ops GTest::gtest_main)
 
 gtest_discover_tests(runtime_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

@@ -19,14 +19,14 @@ c10::Stream stream() {
 class Cache : public testing::Test {
  protected:
   Block& take(std::size_t bytes) {
-    if (Block* block = cache.take(bytes, stream())) {
+    if (Block* block = cache.take(bytes, stream(), 0)) {
       return *block;
     }
     const std::size_t size = cache.segment_size(bytes);
     segments[std::bit_cast<char*>(next_address)] = size;
-    cache.add_segment(std::bit_cast<void*>(next_address), size, stream());
+    cache.add_segment(std::bit_cast<void*>(next_address), size, stream(), 0);
     next_address += size;
-    return *cache.take(bytes, stream());
+    return *cache.take(bytes, stream(), 0);
   }
 
   /// Counts the gaps between `live` blocks by brute force, and checks that none overlap.
@@ -98,8 +98,8 @@ TEST_F(Cache, RandomUseKeepsBlocksApartAndEndsInWholeSegments) {
   while (!live.empty()) {
     drop(0);
   }
-  cache.for_each_idle_segment(/*remove=*/true,
-                              [&](const Segment& segment) { segments.erase(segment.data); });
+  cache.for_each_idle_segment(
+      [&](const Segment& segment) { return segments.erase(segment.data) == 1; });
   EXPECT_TRUE(segments.empty());
   EXPECT_EQ(cache.stats().reserved_bytes[0].current, 0);
 }

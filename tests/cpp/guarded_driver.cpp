@@ -34,6 +34,7 @@ class GuardedDriver final : public driver::Driver {
   void initialize() override {}
   driver::Chip chip() override { return {"Guarded", 0, 0, 0, kCardMemory, 0}; }
   bool host_addressable() override { return false; }
+  void set_deterministic_level(int level) override { level_of_driver = level; }
 
   driver::MemoryInfo memory_info(int device) override {
     return {.free = kCardMemory - used_.at(device), .total = kCardMemory};

@@ -1,24 +1,35 @@
 """Where npu does not give the CPU's bits, and why."""
 
+import torch
+
 # The entry must fail, or its line goes.
 FAILING_OPS = {
     "to_sparse": "sparse tensors are refused",
 }
 
-_CHUNKED_LOSS = "PyTorch's Python code picks the precision of the accumulator by device"
 _LEAST_SQUARES = "the CPU's own result varies in its last bits from call to call"
+_RECURRENT = "PyTorch runs a layer cell by cell on an accelerator, and in bulk on the CPU"
+_CHUNKED_LOSS = "PyTorch's Python code accumulates half precision in float32 on the CPU alone"
 
-# Compared within a tolerance.
-INEXACT_OPS = {
+# Compared within PyTorch's tolerance for the dtype.
+INEXACT = {
     "linalg.lstsq": _LEAST_SQUARES,
     "linalg.lstsq.grad_oriented": _LEAST_SQUARES,
+    "nn.GRU": _RECURRENT,
+    "nn.LSTM": _RECURRENT,
+    "nn.RNN": _RECURRENT,
+}
+
+# Bit for bit in float32 and float64, and otherwise within a few roundings of half precision.
+INEXACT_IN_HALF = {
+    "nn.LinearCrossEntropyLoss": _CHUNKED_LOSS,
     "nn.functional.linear_cross_entropy.chunked": _CHUNKED_LOSS,
     "nn.functional.linear_cross_entropy.chunked_none": _CHUNKED_LOSS,
 }
 
-_FUSED_CELL = "PyTorch calls a fused cell on an accelerator, and other kernels on the CPU"
 
-INEXACT_MODULES = {
-    "nn.GRU": _FUSED_CELL,
-    "nn.LSTM": _FUSED_CELL,
-}
+def comparison(name, dtype):
+    """The `values` argument of `assert_same`."""
+    if name in INEXACT_IN_HALF and dtype in (torch.float16, torch.bfloat16):
+        return {"rtol": 16 * torch.finfo(dtype).eps, "atol": 16 * torch.finfo(dtype).eps}
+    return "close" if name in INEXACT else "bits"

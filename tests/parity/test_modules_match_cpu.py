@@ -6,7 +6,7 @@ import itertools
 import pytest
 import torch
 from parity import assert_same, drew_random_numbers, gradients, moved
-from parity_exceptions import INEXACT_MODULES
+from parity_exceptions import comparison
 from torch.nn.utils.rnn import PackedSequence
 from torch.testing._internal.common_modules import module_db
 
@@ -49,7 +49,7 @@ def check(info, dtypes, limit):
             expected = step(module, *inputs_on("cpu", sample.forward_input))
             torch.manual_seed(0)
             actual = step(on_device, *inputs_on("npu", sample.forward_input))
-            values = "close" if info.name in INEXACT_MODULES else "bits"
+            values = comparison(info.name, dtype)
             assert_same(actual, expected, None if drew_random_numbers() else values)
             compared += 1
     assert compared > 0

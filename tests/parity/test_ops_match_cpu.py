@@ -9,13 +9,14 @@ import zlib
 import pytest
 import torch
 from parity import assert_same, drew_random_numbers, gradients, is_dense, moved, tensors
-from parity_exceptions import FAILING_OPS, INEXACT_OPS
+from parity_exceptions import FAILING_OPS, comparison
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 QUICK_SAMPLES = 6
+REPLAYED_SAMPLES = 3
 
 
 def dtypes_of(op):
@@ -77,7 +78,7 @@ def check(op, dtypes, limit):
             if op.has_nondeterministic_output or drew_random_numbers():
                 values = None
             else:
-                values = "close" if op.full_name in INEXACT_OPS else "bits"
+                values = comparison(op.full_name, dtype)
             try:
                 assert_same(actual, expected, values)
             except AssertionError as error:
@@ -113,6 +114,41 @@ def test_some_samples(op):
     if others:
         chosen.append(others[zlib.crc32(op.full_name.encode()) % len(others)])
     check(op, chosen, QUICK_SAMPLES)
+
+
+def replayed(op, arguments):
+    """The op's results from a replay. Its inputs hold zeros while it is captured."""
+    fixed = on_device(op, arguments)
+    storages = [tensor.untyped_storage() for tensor in tensors(fixed) if tensor.is_npu]
+    contents = [storage.clone() for storage in storages]
+    for storage in storages:
+        storage.fill_(0)
+    graph = torch.npu.NPUGraph()
+    with torch.no_grad(), torch.npu.graph(graph):
+        results = functional(op, *fixed)
+    for storage, content in zip(storages, contents, strict=True):
+        storage.copy_(content)
+    graph.replay()
+    return results
+
+
+@pytest.mark.parametrize("op", ENTRIES)
+def test_a_replay_gives_what_eager_gives(op):
+    if torch.float32 not in dtypes_of(op) or op.has_nondeterministic_output:
+        pytest.skip("nothing to compare in float32")
+    for arguments in itertools.islice(samples_of(op, torch.float32), REPLAYED_SAMPLES):
+        torch.npu.manual_seed(0)
+        with torch.no_grad():
+            expected = functional(op, *on_device(op, arguments))
+        torch.npu.manual_seed(0)
+        try:
+            actual = replayed(op, arguments)
+        except RuntimeError as error:
+            if "107027" not in str(error):
+                raise
+            pytest.skip("the host has to wait for it, so it cannot be captured")
+        exact = {} if comparison(op.full_name, torch.float32) == "close" else {"rtol": 0, "atol": 0}
+        torch.testing.assert_close(actual, expected, equal_nan=True, **exact)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The report, the modes, and silencing a finding."""
 
+import contextlib
 import inspect
 import sys
 from pathlib import Path
@@ -135,7 +136,5 @@ def test_allow_refuses_to_silence_everything(rule):
     "allowed", [pytest.param(True, marks=pytest.mark.foothill_allow(op="mul_")), False]
 )
 def test_the_marker_lasts_for_its_test(allowed):
-    if allowed:
+    with contextlib.nullcontext() if allowed else pytest.raises(foothill.RaceError):
         assert third_party_bug() == 8
-    else:
-        pytest.raises(foothill.RaceError, third_party_bug)

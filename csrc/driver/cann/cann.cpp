@@ -42,6 +42,7 @@ class Cann final : public Driver {
   void initialize() override { only_counts(); }
   Chip chip() override { only_counts(); }
   bool host_addressable() override { return false; }
+  void set_deterministic_level(int /*level*/) override { only_counts(); }
 
   MemoryInfo memory_info(int /*device*/) override { only_counts(); }
   void* allocate(int /*device*/, std::size_t /*bytes*/) override { only_counts(); }

@@ -34,6 +34,8 @@ class Emulator final : public Driver {
   void initialize() override {}
   Chip chip() override { return chip_; }
   bool host_addressable() override { return true; }
+  /// The emulator has no kernels of its own. The host's ask the runtime for the level.
+  void set_deterministic_level(int /*level*/) override {}
 
   MemoryInfo memory_info(int device) override {
     return {.free = chip_.memory - used_.at(device), .total = chip_.memory};

@@ -56,6 +56,14 @@ at::Tensor rebased(const at::TensorBase& tensor, c10::Storage storage, std::int6
   return result;
 }
 
+at::Tensor frozen(const at::TensorBase& tensor, c10::Device device) {
+  const c10::Storage& storage = tensor.storage();
+  return rebased(tensor,
+                 {c10::Storage::use_byte_size_t{}, storage.nbytes(),
+                  c10::DataPtr(storage.mutable_data(), device)},
+                 tensor.storage_offset());
+}
+
 void copy_geometry(const c10::TensorImpl& from, c10::TensorImpl& to, std::int64_t offset) {
   if (to.sizes() != from.sizes() || to.strides() != from.strides() ||
       to.storage_offset() != offset) {

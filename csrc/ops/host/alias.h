@@ -16,6 +16,10 @@ c10::Storage host_storage(c10::StorageImpl& device_storage, bool owning);
 /// A tensor on `storage`, and on that storage's device, that is otherwise like `tensor`.
 at::Tensor rebased(const at::TensorBase& tensor, c10::Storage storage, std::int64_t offset);
 
+/// The tensor's bytes, by address alone, as a tensor on the CPU or on its own device. It keeps
+/// nothing alive, and does not follow its tensor's storage anywhere.
+at::Tensor frozen(const at::TensorBase& tensor, c10::Device device);
+
 /// Gives `to` the sizes, strides and lazy bits of `from`, and the offset.
 void copy_geometry(const c10::TensorImpl& from, c10::TensorImpl& to, std::int64_t offset);
 

@@ -8,30 +8,14 @@
 
 #include "ops/host/call.h"
 #include "ops/host/indexed.h"
+#include "ops/host/recording.h"
 #include "runtime/context.h"
-#include "runtime/generator.h"
+#include "runtime/determinism.h"
 
 namespace foothill::ops {
 namespace {
 
 using Kind = Plan::Argument::Kind;
-
-/// Applies `change` to a tensor, or to each tensor of a list, which is not changed in place.
-template <typename Change>
-c10::IValue map_tensors(const c10::IValue& value, const Change& change) {
-  if (value.isTensor()) {
-    return change(value.toTensor());
-  }
-  if (!value.isList()) {
-    return value;
-  }
-  c10::impl::GenericList list(value.toList().elementType());
-  list.reserve(value.toListRef().size());
-  for (const c10::IValue& element : value.toListRef()) {
-    list.push_back(map_tensors(element, change));
-  }
-  return list;
-}
 
 /// Results are moved, not copied: only a tensor with one owner can be adopted in place.
 void adopt_all(HostCall& call, c10::IValue& value) {
@@ -70,27 +54,19 @@ void run_boxed(const Plan& plan, const c10::OperatorHandle& op, torch::jit::Stac
   if (plan.waits == Plan::Waits::kWithoutOutputSize && stack.back().isNone()) {
     call.wait_for_it();
   }
-  const c10::Stream stream = call.prepare();
+  call.prepare();
   if (count > 0 && plan.arguments[0].is_indexed()) {
     const KernelScope scope;
     add_indexed_accesses(call.accesses(), plan.arguments[0], torch::jit::last(stack, count));
   }
-  call.run(
-      [&] {
-        for (std::size_t index = 0; index < count; ++index) {
-          if (plan.arguments[index].kind == Kind::kGenerator) {
-            c10::IValue& value = stack[first + index];
-            value = runtime::draw_host_generator(value.toOptional<at::Generator>(),
-                                                 stream.device_index());
-          }
-        }
-        op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
-      },
-      [&] {
-        for (std::size_t index = first; index < stack.size(); ++index) {
-          adopt_all(call, stack[index]);
-        }
-      });
+  const int level = plan.is_product ? runtime::deterministic_level() : 0;
+  call.run([&] { call_cpu_kernel(plan, op, stack, call.stream().device_index(), level); },
+           [&] {
+             for (std::size_t index = first; index < stack.size(); ++index) {
+               adopt_all(call, stack[index]);
+             }
+           },
+           [&] { return record_cpu_kernel(plan, op, stack, call, level); });
 }
 
 class BoxedKernel final : public c10::OperatorKernel {
@@ -117,8 +93,12 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 }  // namespace
 
+c10::BoxedKernel boxed_host_kernel() {
+  return c10::BoxedKernel::makeFromFunctor(std::make_unique<BoxedKernel>());
+}
+
 torch::CppFunction host_kernel() {
-  return torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>());
+  return torch::CppFunction::makeFromBoxedKernel(boxed_host_kernel());
 }
 
 torch::CppFunction host_fallback() {

@@ -6,6 +6,7 @@ namespace foothill::ops {
 
 /// A device kernel, for one op, that runs the CPU's kernel on aliases.
 torch::CppFunction host_kernel();
+c10::BoxedKernel boxed_host_kernel();
 
 /// The same for whichever op calls it: a backend fallback.
 torch::CppFunction host_fallback();

@@ -3,8 +3,11 @@
 #include <utility>
 
 #include "ops/access.h"
+#include "ops/host/alias.h"
 #include "ops/unsupported.h"
+#include "runtime/capture.h"
 #include "runtime/context.h"
+#include "runtime/memory/allocator.h"
 #include "runtime/memory/lending.h"
 #include "runtime/stream.h"
 #include "runtime/sync_debug.h"
@@ -50,7 +53,7 @@ void HostCall::prefer(c10::Device device) {
   }
 }
 
-c10::Stream HostCall::prepare() {
+void HostCall::prepare() {
   if (const std::optional<Stray> stray = stray_) {
     TORCH_CHECK(false, "Expected all tensors to be on the same device, but got ",
                 plan_.arguments[stray->index].name, " is on ", stray->device,
@@ -60,27 +63,37 @@ c10::Stream HostCall::prepare() {
   TORCH_CHECK_NOT_IMPLEMENTED(runtime::driver().host_addressable(), "foothill: ", plan_.name,
                               " needs device memory that the host can address, as the emulator's");
   if (uploads_arguments_ || waits_after_) {
+    if (runtime::Capture::any()) {
+      runtime::Capture::refuse(
+          stream(), c10::str(plan_.name, " (which makes the host wait, as .item() does)"));
+    }
     runtime::announce_synchronization();
   }
   if (uploads_arguments_) {  // A card would fetch them with a blocking copy.
     runtime::synchronize(stream());
   }
-  return stream();
 }
 
-void HostCall::run(c10::function_ref<void()> kernel, c10::function_ref<void()> collect) {
+void HostCall::run(c10::function_ref<void()> kernel, c10::function_ref<void()> collect,
+                   c10::function_ref<runtime::Step()> record) {
   const c10::Stream on = stream();
-  const auto work = [&](runtime::Accesses& revealed) {
+  const auto perform = [&](runtime::Accesses& revealed, bool lends, const auto& work) {
+    revealed_ = &revealed;
     {
       const KernelScope scope;
-      const runtime::Lending lending(plan_.is_aten ? std::optional(on) : std::nullopt);
-      kernel();
+      const runtime::Lending lending(lends ? std::optional(on) : std::nullopt);
+      work();
     }
     frame_.write_back(on, revealed);
-    revealed_ = &revealed;
     collect();
   };
-  runtime::submit(on, {.name = plan_.name, .accesses = accesses_, .run = work});
+  const auto now = [&](runtime::Accesses& revealed) { perform(revealed, plan_.is_aten, kernel); };
+  const auto later = [&](runtime::Accesses& revealed) {
+    runtime::Step step;
+    perform(revealed, /*lends=*/false, [&] { step = record(); });
+    return step;
+  };
+  runtime::submit(on, {.name = plan_.name, .accesses = accesses_, .run = now, .record = later});
   if (waits_after_) {
     runtime::synchronize(on);
   }
@@ -88,6 +101,17 @@ void HostCall::run(c10::function_ref<void()> kernel, c10::function_ref<void()> c
 
 at::Tensor HostCall::result(at::Tensor tensor) {
   return frame_.adopt(std::move(tensor), stream(), *revealed_);
+}
+
+at::Tensor HostCall::allocate_result(const at::Tensor& like) {
+  const std::size_t bytes = span_bytes(like);
+  at::Tensor tensor =
+      rebased(like,
+              {c10::Storage::use_byte_size_t{}, bytes, runtime::allocate(bytes, stream()),
+               &runtime::allocator(), /*resizable=*/true},
+              0);
+  add_access(*revealed_, tensor, /*write=*/true);
+  return tensor;
 }
 
 c10::Stream HostCall::stream() const {

@@ -35,21 +35,26 @@ class HostCall {
   /// The host has to wait for this call, though not for every call of the op.
   void wait_for_it() { waits_after_ = true; }
 
-  /// Refuses mixed devices, and returns the stream. Host arguments are safe to read afterwards.
-  c10::Stream prepare();
+  /// Refuses mixed devices. Host arguments are safe to read afterwards.
+  void prepare();
   runtime::Accesses& accesses() { return accesses_; }
 
-  /// Submits `kernel`, followed by `collect`, which passes each result through `result`.
-  void run(c10::function_ref<void()> kernel, c10::function_ref<void()> collect);
+  /// Submits `kernel`, or during a capture `record`, followed by `collect`, which passes each of
+  /// their results through `result`.
+  void run(c10::function_ref<void()> kernel, c10::function_ref<void()> collect,
+           c10::function_ref<runtime::Step()> record = {});
   at::Tensor result(at::Tensor tensor);
+  /// For `record`: a new device tensor with the geometry of `like`.
+  at::Tensor allocate_result(const at::Tensor& like);
+
+  bool is_alias(const at::Tensor& tensor) const { return frame_.is_alias(tensor); }
+  c10::Stream stream() const;
 
  private:
   struct Stray {
     std::size_t index;
     c10::Device device;
   };
-
-  c10::Stream stream() const;
 
   const Plan& plan_;
   Frame frame_;

@@ -69,6 +69,11 @@ at::Tensor Frame::alias(const at::Tensor& tensor, bool written) {
   return alias;
 }
 
+bool Frame::is_alias(const at::Tensor& tensor) const {
+  return std::ranges::any_of(entries_,
+                             [&](const Entry& entry) { return entry.alias.is_same(tensor); });
+}
+
 void Frame::write_back(c10::Stream stream, runtime::Accesses& new_writes) {
   for (const Entry& entry : entries_) {
     if (!entry.written) {

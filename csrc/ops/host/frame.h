@@ -23,6 +23,8 @@ class Frame {
 
   at::Tensor alias(const at::Tensor& tensor, bool written);
 
+  bool is_alias(const at::Tensor& tensor) const;
+
   /// Carries over what the kernel did to written aliases beyond their bytes: resizing, mostly.
   void write_back(c10::Stream stream, runtime::Accesses& new_writes);
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ops/access.h"
+#include "runtime/capture.h"
 #include "runtime/races/tracker.h"
 
 namespace foothill::ops {
@@ -96,7 +97,9 @@ void add_picks(runtime::Accesses& accesses, const at::Tensor& self, bool write,
     shape = at::infer_size_dimvector(shape, index.sizes());
   }
   const std::int64_t count = c10::multiply_integers(shape);
-  if (count > (runtime::races::has_several_streams() ? kMostPicks : kMostPicksOnOneStream)) {
+  // During a capture the indices have no values yet.
+  if (runtime::Capture::any() ||
+      count > (runtime::races::has_several_streams() ? kMostPicks : kMostPicksOnOneStream)) {
     add_access(accesses, self, write, check::Coverage::kSome);
     return;
   }

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "ops/host/products.h"
 #include "runtime/immortal.h"
 #include "runtime/lock.h"
 
@@ -139,10 +140,14 @@ Kind kind_of(const c10::TypePtr& type) {
 Plan::Plan(const c10::OperatorHandle& op)
     : name(interned(op.schema().name())),
       waits(waits_of(op)),
+      is_product(ops::is_product(op.schema())),
       is_aten(op.schema().name().starts_with("aten::")) {
   for (const c10::Argument& argument : op.schema().arguments()) {
     const OpArgument row{.op = name, .argument = argument.name()};
     const c10::AliasInfo* alias = argument.alias_info();
+    if (kind_of(argument.type()) == Kind::kGenerator) {
+      generator = arguments.size();
+    }
     arguments.push_back({
         .name = argument.name(),
         .kind = kind_of(argument.type()),

@@ -3,6 +3,7 @@
 #include <ATen/core/TensorBase.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,7 +49,10 @@ struct Plan {
   /// Lives for ever.
   const char* name;
   std::vector<Argument> arguments;
+  std::optional<std::size_t> generator;
   Waits waits;
+  /// See products.h.
+  bool is_product;
   /// PyTorch's own kernels keep no hold on their arguments or on what they allocate.
   bool is_aten;
 };

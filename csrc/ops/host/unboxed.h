@@ -7,7 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "ops/host/boxed.h"
 #include "ops/host/call.h"
+#include "runtime/capture.h"
+#include "runtime/determinism.h"
 
 namespace foothill::ops {
 namespace unboxed {
@@ -64,7 +67,14 @@ class Kernel<Result(Args...)> {
  public:
   explicit Kernel(const c10::OperatorHandle& op) : op_(op.typed<Result(Args...)>()), plan_(op) {}
 
-  Result operator()(Args... args) { return call(std::index_sequence_for<Args...>{}, args...); }
+  Result operator()(Args... args) {
+    // Only the boxed kernel can record an op, or run one at a deterministic level.
+    if (runtime::Capture::any() ||
+        (plan_.is_product && runtime::deterministic_level() >= runtime::kPositionInvariant)) {
+      return c10::impl::BoxedKernelWrapper<Result(Args...)>::call(boxed_, op_, {}, args...);
+    }
+    return call(std::index_sequence_for<Args...>{}, args...);
+  }
 
  private:
   template <std::size_t... Index>
@@ -89,6 +99,7 @@ class Kernel<Result(Args...)> {
 
   c10::TypedOperatorHandle<Result(Args...)> op_;
   Plan plan_;
+  c10::BoxedKernel boxed_ = boxed_host_kernel();
 };
 
 }  // namespace unboxed

@@ -6,16 +6,14 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
-#include <string>
 #include <utility>
 
 #include "driver/visible_devices.h"
+#include "runtime/capture.h"
 #include "runtime/context.h"
-#include "runtime/event.h"
 #include "runtime/immortal.h"
 #include "runtime/lock.h"
-#include "runtime/memory/block_cache.h"
-#include "runtime/memory/held_blocks.h"
+#include "runtime/memory/device_memory.h"
 #include "runtime/races/tracker.h"
 #include "runtime/stream.h"
 #include "runtime/submit.h"
@@ -23,7 +21,6 @@
 namespace foothill::runtime {
 namespace {
 
-using c10::CachingAllocator::format_size;
 using c10::CachingAllocator::Stat;
 using c10::CachingAllocator::StatArray;
 
@@ -34,102 +31,11 @@ AllocatorSettings settings_from_environment() {
   return parse_allocator_settings(text == nullptr ? "" : text);
 }
 
-std::size_t total(const StatArray& stats) {
-  return stats[static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE)].current;
-}
-
-/// One card's cache, and its dealings with the driver.
-class DeviceMemory {
- public:
-  DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings)
-      : device_(device), cache_(settings), fraction_(settings.memory_fraction) {}
-
-  BlockCache& cache() { return cache_; }
-  HeldBlocks<Block*>& held() { return held_; }
-  double fraction() const { return fraction_; }
-  void set_fraction(double fraction) { fraction_ = fraction; }
-
-  Block* take_cached(std::size_t bytes, c10::Stream stream) {
-    held_.collect([this](Block* block) { cache_.recycle(*block); });
-    return cache_.take(bytes, stream);
-  }
-
-  Block& take(std::size_t bytes, c10::Stream stream) {
-    if (Block* block = take_cached(bytes, stream)) {
-      return *block;
-    }
-    const std::size_t size = cache_.segment_size(bytes);
-    if (!grow(size, stream)) {
-      ++cache_.stats().num_alloc_retries;
-      empty_cache();
-      if (!grow(size, stream)) {
-        out_of_memory(size);
-      }
-    }
-    return *cache_.take(bytes, stream);
-  }
-
-  void empty_cache() {
-    ++cache_.stats().num_sync_all_streams;
-    held_.drain([this](Block* block) { cache_.recycle(*block); });
-    cache_.for_each_idle_segment(/*remove=*/true, [this](const Segment& segment) {
-      driver().free(device_, segment.data, segment.size);
-      races::unmapped(segment.data, segment.size);
-    });
-  }
-
- private:
-  std::size_t allowed() const {
-    const auto capacity = static_cast<double>(driver().memory_info(device_).total);
-    return static_cast<std::size_t>(fraction_ * capacity);
-  }
-
-  bool grow(std::size_t size, c10::Stream stream) {
-    if (total(cache_.stats().reserved_bytes) + size > allowed()) {
-      return false;
-    }
-    void* data = driver().allocate(device_, size);
-    if (data == nullptr) {
-      return false;
-    }
-    // A growing tensor leaves a trail of segments that are too small for it. A card can afford to
-    // keep them; the host that emulates it may not.
-    cache_.for_each_idle_segment(/*remove=*/false, [size](const Segment& segment) {
-      if (!segment.small && segment.size < size) {
-        driver().discard(segment.data, segment.size);
-      }
-    });
-    cache_.add_segment(data, size, stream);
-    return true;
-  }
-
-  [[noreturn]] void out_of_memory(std::size_t size) {
-    DeviceStats& stats = cache_.stats();
-    ++stats.num_ooms;
-    const driver::MemoryInfo memory = driver().memory_info(device_);
-    C10_THROW_ERROR(
-        OutOfMemoryError,
-        c10::str("NPU out of memory. Tried to allocate ", format_size(size), " (NPU ",
-                 static_cast<int>(device_), "; ", format_size(memory.total), " total capacity; ",
-                 format_size(total(stats.allocated_bytes)), " already allocated; ",
-                 format_size(total(stats.active_bytes)), " current active; ",
-                 format_size(memory.free), " free; ",
-                 fraction_ < 1 ? format_size(allowed()) + " allowed; " : "",
-                 format_size(total(stats.reserved_bytes)),
-                 " reserved in total by PyTorch).If reserved memory is >> allocated memory try "
-                 "setting max_split_size_mb to avoid fragmentation."));
-  }
-
-  c10::DeviceIndex device_;
-  BlockCache cache_;
-  HeldBlocks<Block*> held_;
-  double fraction_;
-};
-
 struct Memory {
   std::array<std::unique_ptr<DeviceMemory>, driver::kMaxDevices> devices;
   /// Every block that is lent or allocated, by its address.
   ska::flat_hash_map<const void*, Block*> blocks;
+  PrivatePools pools;
 };
 
 Memory& memory() {
@@ -141,7 +47,7 @@ Memory& memory() {
 DeviceMemory& memory_of(c10::DeviceIndex device) {
   auto& slot = memory().devices[device];
   if (!slot) {
-    slot = std::make_unique<DeviceMemory>(device, settings_from_environment());
+    slot = std::make_unique<DeviceMemory>(device, settings_from_environment(), memory().pools);
   }
   return *slot;
 }
@@ -186,12 +92,13 @@ void copy_on_device(c10::Stream stream, void* to, const void* from, std::size_t 
     return check::Access{
         .bytes = check::Footprint(check::Range::of(block, bytes)), .write = write, .block = block};
   };
-  const auto work = [&](Accesses& /*revealed*/) {
-    driver().copy(handle(stream), to, from, bytes, driver::CopyKind::kDeviceToDevice);
+  const Step step = [=](c10::Stream on) {
+    driver().copy(handle(on), to, from, bytes, driver::CopyKind::kDeviceToDevice);
   };
   submit(stream, {.name = "storage copy",
                   .accesses = std::array{access(from, false), access(to, true)},
-                  .run = work});
+                  .run = [&](Accesses& /*revealed*/) { step(stream); },
+                  .record = [&](Accesses& /*revealed*/) { return Step(step); }});
 }
 
 void for_each_stat(DeviceStats& stats, void (Stat::*change)()) {
@@ -283,7 +190,9 @@ c10::DataPtr allocate(std::size_t bytes, c10::Stream stream) {
   }
   const Site site = races::current_site();
   const Lock lock;
-  Block& block = memory_of(device).take(bytes, stream);
+  const auto capture = Capture::of(stream);
+  Block& block =
+      memory_of(device).take(bytes, stream, capture ? memory().pools.index(capture->pool()) : 0);
   memory().blocks.emplace(block.data, &block);
   count_as_allocated(block, site);
   return {block.data, block.data, delete_block, stream.device()};
@@ -302,9 +211,31 @@ c10::DeviceIndex device_of(const void* data) {
   const Lock lock;
   const auto& devices = memory().devices;
   const auto* const found = std::ranges::find_if(
-      devices, [data](const auto& device) { return device && device->cache().contains(data); });
+      devices, [data](const auto& device) { return device && device->cache().contains(data, 1); });
   TORCH_CHECK(found != devices.end(), "The pointer ", data, " is not in the memory of any npu");
   return static_cast<c10::DeviceIndex>(found - devices.begin());
+}
+
+bool is_mapped(const void* data, std::size_t bytes) {
+  const Lock lock;
+  return std::ranges::any_of(memory().devices, [=](const auto& device) {
+    return device && device->cache().contains(data, bytes);
+  });
+}
+
+std::uint64_t segments_released() {
+  const Lock lock;
+  return DeviceMemory::segments_released();
+}
+
+void retain_pool(c10::MempoolId_t pool) {
+  const Lock lock;
+  memory().pools.retain(pool);
+}
+
+void release_pool(c10::MempoolId_t pool) noexcept {
+  const Lock lock;
+  memory().pools.release(pool);
 }
 
 double memory_fraction(c10::DeviceIndex device) {
@@ -326,7 +257,7 @@ void* lend(std::size_t bytes, c10::Stream stream) {
     return nullptr;
   }
   const Lock lock;
-  Block* block = memory_of(stream.device_index()).take_cached(bytes, stream);
+  Block* block = memory_of(stream.device_index()).take_cached(bytes, stream, 0);
   if (block == nullptr) {
     return nullptr;
   }

@@ -19,6 +19,16 @@ void resize_storage(c10::StorageImpl& storage, std::size_t bytes);
 /// The device whose memory `data` points into. Throws if there is none.
 c10::DeviceIndex device_of(const void* data);
 
+/// Whether the bytes lie in a segment that the allocator holds, free or not.
+bool is_mapped(const void* data, std::size_t bytes);
+/// How many segments have gone back to the driver, ever.
+std::uint64_t segments_released();
+
+/// During a capture, blocks come from its private pool. The pool keeps its segments, and nothing
+/// else gets their blocks, until it is released as often as it was retained.
+void retain_pool(c10::MempoolId_t pool);
+void release_pool(c10::MempoolId_t pool) noexcept;
+
 double memory_fraction(c10::DeviceIndex device);
 void set_memory_fraction(c10::DeviceIndex device, double fraction);
 

@@ -66,10 +66,11 @@ std::size_t BlockCache::segment_size(std::size_t bytes) const {
   return size < kOwnSegmentFrom ? settings_.large_segment_size : round_up(size, kSegmentGranule);
 }
 
-void BlockCache::add_segment(void* data, std::size_t bytes, c10::Stream stream) {
+void BlockCache::add_segment(void* data, std::size_t bytes, c10::Stream stream, PoolIndex pool) {
   Segment& segment = segments_.emplace_back(Segment{.data = static_cast<char*>(data),
                                                     .size = bytes,
                                                     .stream = stream,
+                                                    .pool = pool,
                                                     .small = bytes == kSmallSegment,
                                                     .serial = ++segments_added_});
   insert(new_block({.segment = &segment, .data = segment.data, .size = bytes}));
@@ -77,15 +78,11 @@ void BlockCache::add_segment(void* data, std::size_t bytes, c10::Stream stream) 
   ++stats_.num_device_alloc;
 }
 
-void BlockCache::for_each_idle_segment(bool remove, c10::function_ref<void(const Segment&)> visit) {
+void BlockCache::for_each_idle_segment(c10::function_ref<bool(const Segment&)> visit) {
   for (auto segment = segments_.begin(); segment != segments_.end();) {
     Block whole{.segment = &*segment, .data = segment->data, .size = segment->size};
-    const auto found = pool(segment->small).find(entry(whole));
-    const bool idle = found != pool(segment->small).end();
-    if (idle) {
-      visit(*segment);
-    }
-    if (idle && remove) {
+    const auto found = free_list(segment->small).find(entry(whole));
+    if (found != free_list(segment->small).end() && visit(*segment)) {
       spare_blocks_.push_back(found->block);
       erase(whole);
       count_segment(*segment, -1);
@@ -97,18 +94,21 @@ void BlockCache::for_each_idle_segment(bool remove, c10::function_ref<void(const
   }
 }
 
-bool BlockCache::contains(const void* data) const {
-  return std::ranges::any_of(segments_, [data](const Segment& segment) {
-    return data >= segment.data && data < segment.data + segment.size;
+bool BlockCache::contains(const void* data, std::size_t bytes) const {
+  return std::ranges::any_of(segments_, [=](const Segment& segment) {
+    return data >= segment.data &&
+           static_cast<const char*>(data) + bytes <= segment.data + segment.size;
   });
 }
 
-Block* BlockCache::take(std::size_t bytes, c10::Stream stream) {
+Block* BlockCache::take(std::size_t bytes, c10::Stream stream, PoolIndex pool) {
   const std::size_t size = block_size(bytes);
   const bool small = size <= kLargestSmallBlock;
-  const Key wanted{.stream = stream.id(), .size = size, .segment = 0, .data = nullptr};
-  const auto found = pool(small).lower_bound({.key = wanted, .block = nullptr});
-  if (found == pool(small).end() || found->key.stream != stream.id()) {
+  const Key wanted{
+      .pool = pool, .stream = stream.id(), .size = size, .segment = 0, .data = nullptr};
+  const auto found = free_list(small).lower_bound({.key = wanted, .block = nullptr});
+  if (found == free_list(small).end() || found->key.pool != pool ||
+      found->key.stream != stream.id()) {
     return nullptr;
   }
   Block& block = *found->block;
@@ -118,7 +118,7 @@ Block* BlockCache::take(std::size_t bytes, c10::Stream stream) {
                                             : settings_.max_split_size)) {
     return nullptr;
   }
-  spare_nodes_.push_back(pool(small).extract(found));
+  spare_nodes_.push_back(free_list(small).extract(found));
 
   const std::size_t rest = block.size - size;
   if (small ? rest >= kGranule : !oversize && rest > kLargestSmallBlock) {
@@ -169,7 +169,8 @@ void BlockCache::recycle(Block& block) {
 }
 
 BlockCache::Entry BlockCache::entry(Block& block) {
-  return {.key = {.stream = block.segment->stream.id(),
+  return {.key = {.pool = block.segment->pool,
+                  .stream = block.segment->stream.id(),
                   .size = block.size,
                   .segment = block.segment->serial,
                   .data = block.data},
@@ -178,16 +179,16 @@ BlockCache::Entry BlockCache::entry(Block& block) {
 
 void BlockCache::insert(Block& block) {
   if (spare_nodes_.empty()) {
-    pool(block.segment->small).insert(entry(block));
+    free_list(block.segment->small).insert(entry(block));
     return;
   }
   spare_nodes_.back().value() = entry(block);
-  pool(block.segment->small).insert(std::move(spare_nodes_.back()));
+  free_list(block.segment->small).insert(std::move(spare_nodes_.back()));
   spare_nodes_.pop_back();
 }
 
 void BlockCache::erase(Block& block) {
-  spare_nodes_.push_back(pool(block.segment->small).extract(entry(block)));
+  spare_nodes_.push_back(free_list(block.segment->small).extract(entry(block)));
 }
 
 Block& BlockCache::new_block(const Block& value) {

@@ -16,11 +16,15 @@ namespace foothill::runtime {
 
 using DeviceStats = c10::CachingDeviceAllocator::DeviceStats;
 
-/// One allocation from the driver. Its blocks only ever serve one stream.
+/// A graph's private pool, or 0 for the one that everything else shares.
+using PoolIndex = std::uint64_t;
+
+/// One allocation from the driver. Its blocks only ever serve one stream and one pool.
 struct Segment {
   char* data;
   std::size_t size;
   c10::Stream stream;
+  PoolIndex pool;
   bool small;
   /// Breaks ties between equal blocks. Addresses would, too, but differently on every run.
   std::uint64_t serial;
@@ -57,13 +61,13 @@ class BlockCache {
 
   /// The size of the segment to add when `take` finds nothing for `bytes`.
   std::size_t segment_size(std::size_t bytes) const;
-  void add_segment(void* data, std::size_t bytes, c10::Stream stream);
-  /// Visits the segments that are entirely free, and forgets them if `remove` is set.
-  void for_each_idle_segment(bool remove, c10::function_ref<void(const Segment&)> visit);
-  bool contains(const void* data) const;
+  void add_segment(void* data, std::size_t bytes, c10::Stream stream, PoolIndex pool);
+  /// Visits the segments that are entirely free, and forgets those for which `visit` says true.
+  void for_each_idle_segment(c10::function_ref<bool(const Segment&)> visit);
+  bool contains(const void* data, std::size_t bytes) const;
 
   /// The best cached block for `bytes`, cut to size, or null.
-  Block* take(std::size_t bytes, c10::Stream stream);
+  Block* take(std::size_t bytes, c10::Stream stream, PoolIndex pool);
   void allocate(Block& block);
   void free(Block& block);
   void recycle(Block& block);
@@ -72,6 +76,7 @@ class BlockCache {
 
  private:
   struct Key {
+    PoolIndex pool;
     c10::StreamId stream;
     std::size_t size;
     std::uint64_t segment;
@@ -83,10 +88,10 @@ class BlockCache {
     Block* block;
     bool operator<(const Entry& other) const { return key < other.key; }
   };
-  using Pool = std::set<Entry>;
+  using FreeList = std::set<Entry>;
 
   static Entry entry(Block& block);
-  Pool& pool(bool small) { return pools_[small ? 0 : 1]; }
+  FreeList& free_list(bool small) { return free_lists_[small ? 0 : 1]; }
   void insert(Block& block);
   void erase(Block& block);
   Block& new_block(const Block& value);
@@ -98,11 +103,11 @@ class BlockCache {
   AllocatorSettings settings_;
   DeviceStats stats_;
   std::list<Segment> segments_;
-  std::array<Pool, 2> pools_;
+  std::array<FreeList, 2> free_lists_;
   // Blocks and tree nodes are reused, so that a warm cache never calls malloc.
   std::deque<Block> blocks_;
   std::vector<Block*> spare_blocks_;
-  std::vector<Pool::node_type> spare_nodes_;
+  std::vector<FreeList::node_type> spare_nodes_;
   std::uint64_t segments_added_ = 0;
 };
 

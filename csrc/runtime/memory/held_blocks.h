@@ -64,12 +64,16 @@ class HeldBlocks {
     }
   }
 
-  /// Waits for the streams, and hands over every block.
+  /// Waits for the streams, and hands over every block that no capture still needs.
   template <typename Reuse>
   void drain(const Reuse& reuse) {
-    while (!held_.empty()) {
-      std::ranges::for_each(held_.front().events, &Event::wait);
-      hand_over(held_.begin(), reuse);
+    for (auto held = held_.begin(); held != held_.end();) {
+      if (std::ranges::any_of(held->events, &Event::is_captured)) {
+        ++held;
+      } else {
+        std::ranges::for_each(held->events, &Event::wait);
+        hand_over(held++, reuse);
+      }
     }
   }
 

@@ -22,25 +22,13 @@ struct Birth {
   check::Tick tick = 0;
 };
 
-struct Tracker {
-  check::Checker checker;
-  std::vector<c10::Stream> streams;
+struct Tracker : Timeline {
   /// Each stream's latest task.
-  std::vector<check::Record> tasks;
+  std::map<check::StreamIndex, check::Record> tasks;
   ska::flat_hash_map<const void*, Birth> births;
   std::map<const void*, check::Transfers> pinned;
   /// Changed sources that wait for the next synchronisation to be reported.
   std::vector<Finding> changed_sources;
-
-  check::StreamIndex index(c10::Stream stream) {
-    const auto found = std::ranges::find(streams, stream);
-    if (found != streams.end()) {
-      return found - streams.begin();
-    }
-    streams.push_back(stream);
-    tasks.emplace_back();
-    return checker.add_stream();
-  }
 
   Birth birth(const void* block) const {
     const auto found = births.find(block);
@@ -63,13 +51,12 @@ check::Range within(const void* block, check::Range bytes) {
 }
 
 /// Checks and records the accesses. The caller holds the lock.
-std::vector<Finding> check_accesses(c10::Stream stream, check::Record task,
+std::vector<Finding> check_accesses(Timeline& state, c10::Stream stream, check::Record task,
                                     std::span<const check::Access> accesses) {
-  Tracker& state = tracker();
   const check::StreamIndex index = state.index(stream);
   std::vector<Finding> findings;
   for (const check::Access& access : accesses) {
-    const Birth birth = state.birth(access.block);
+    const Birth birth = tracker().birth(access.block);
     for (const check::Conflict& conflict : state.checker.conflicts(index, access)) {
       const check::Record& earlier = conflict.record;
       const auto same_line = [&](const Finding& finding) {
@@ -78,8 +65,11 @@ std::vector<Finding> check_accesses(c10::Stream stream, check::Record task,
       if (std::ranges::any_of(findings, same_line)) {
         continue;
       }
+      // A capture's ticks cannot be compared with a birth's.
+      const bool reused =
+          &state == &tracker() ? earlier.tick <= birth.tick : earlier.origin != birth.site;
       findings.push_back({
-          .kind = earlier.tick <= birth.tick ? Finding::Kind::kReuse : Finding::Kind::kRace,
+          .kind = reused ? Finding::Kind::kReuse : Finding::Kind::kRace,
           .earlier = {earlier.op, conflict.write, state.streams[conflict.stream], earlier.site},
           .later = {task.op, access.write, stream, task.site},
           .bytes = within(access.block, conflict.bytes),
@@ -158,7 +148,7 @@ check::Record begin_task(c10::Stream stream, const char* op,
     const check::StreamIndex index = tracker().index(stream);
     task.tick = tracker().checker.begin_task(index);
     tracker().tasks[index] = task;
-    return check_accesses(stream, task, accesses);
+    return check_accesses(tracker(), stream, task, accesses);
   }());
   return task;
 }
@@ -171,9 +161,19 @@ void continue_task(c10::Stream stream, const check::Record& task,
       // A new tick, so that the results count as later than their own allocation.
       check::Record rest = task;
       rest.tick = tracker().checker.begin_task(tracker().index(stream));
-      return check_accesses(stream, rest, accesses);
+      return check_accesses(tracker(), stream, rest, accesses);
     }());
   }
+}
+
+void check_task(Timeline& timeline, c10::Stream stream, const char* op,
+                std::span<const check::Access> accesses) {
+  check::Record task{.op = op, .site = current_site()};
+  report([&] {
+    const Lock lock;
+    task.tick = timeline.checker.begin_task(timeline.index(stream));
+    return off() ? std::vector<Finding>() : check_accesses(timeline, stream, task, accesses);
+  }());
 }
 
 bool has_several_streams() {

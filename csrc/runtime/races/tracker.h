@@ -9,6 +9,7 @@
 #include "check/checker.h"
 #include "check/transfers.h"
 #include "runtime/interpreter.h"
+#include "runtime/races/timeline.h"
 
 /// Tells the checker what the runtime does, and turns its answers into findings. With the checks
 /// off, all of it does nothing. A function that can report must not be called under the lock.
@@ -23,6 +24,10 @@ check::Record begin_task(c10::Stream stream, const char* op,
 /// Checks the accesses that a task's run has revealed, such as its results. Can report.
 void continue_task(c10::Stream stream, const check::Record& task,
                    std::span<const check::Access> accesses);
+
+/// Adds a whole task to a capture's timeline, which advances even with the checks off. Can report.
+void check_task(Timeline& timeline, c10::Stream stream, const char* op,
+                std::span<const check::Access> accesses);
 
 /// Whether more than one stream has been seen.
 bool has_several_streams();

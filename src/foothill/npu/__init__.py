@@ -14,6 +14,7 @@ from foothill.npu.amp import (
     set_autocast_dtype,
     set_autocast_enabled,
 )
+from foothill.npu.determinism import _get_deterministic_level, set_deterministic_level
 from foothill.npu.devices import (
     _get_device_index,
     can_device_access_peer,
@@ -28,6 +29,8 @@ from foothill.npu.devices import (
     set_device,
     synchronize,
 )
+from foothill.npu.graphed_callables import make_graphed_callables
+from foothill.npu.graphs import NPUGraph, graph, graph_pool_handle, is_current_stream_capturing
 from foothill.npu.lifecycle import _is_in_bad_fork, _lazy_call, init, is_initialized
 from foothill.npu.memory import (
     empty_cache,
@@ -81,16 +84,21 @@ from foothill.npu.streams import (
 from foothill.npu.tuning import (
     config,
     conv,
+    get_stream_limit,
     is_jit_compile_false,
     matmul,
+    reset_stream_limit,
     set_compile_mode,
     set_option,
+    set_stream_limit,
 )
 
 __all__ = [
     "Event",
+    "NPUGraph",
     "Stream",
     "StreamContext",
+    "_get_deterministic_level",
     "_get_device_index",
     "_get_rng_state_offset",
     "_is_in_bad_fork",
@@ -116,7 +124,10 @@ __all__ = [
     "get_rng_state",
     "get_rng_state_all",
     "get_soc_version",
+    "get_stream_limit",
     "get_sync_debug_mode",
+    "graph",
+    "graph_pool_handle",
     "host_empty_cache",
     "host_memory_stats",
     "host_memory_stats_as_nested_dict",
@@ -125,8 +136,10 @@ __all__ = [
     "is_autocast_enabled",
     "is_available",
     "is_bf16_supported",
+    "is_current_stream_capturing",
     "is_initialized",
     "is_jit_compile_false",
+    "make_graphed_callables",
     "manual_seed",
     "manual_seed_all",
     "matmul",
@@ -146,17 +159,20 @@ __all__ = [
     "reset_max_memory_cached",
     "reset_peak_host_memory_stats",
     "reset_peak_memory_stats",
+    "reset_stream_limit",
     "seed",
     "seed_all",
     "set_autocast_dtype",
     "set_autocast_enabled",
     "set_compile_mode",
+    "set_deterministic_level",
     "set_device",
     "set_option",
     "set_per_process_memory_fraction",
     "set_rng_state",
     "set_rng_state_all",
     "set_stream",
+    "set_stream_limit",
     "set_sync_debug_mode",
     "stream",
     "synchronize",

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from types import SimpleNamespace
+
+import torch
+
+from foothill.npu.devices import get_device_properties
 
 config = SimpleNamespace(allow_internal_format=False)
 matmul = SimpleNamespace(allow_hf32=False)
 conv = SimpleNamespace(allow_hf32=True)
 
 _options: dict[str, str] = {"jitCompile": "disable"}
+_stream_limits: dict[torch.Stream, dict[str, int]] = {}
 
 
 def set_option(option: dict[str, object]) -> None:
@@ -23,3 +29,29 @@ def set_compile_mode(jit_compile: bool = False) -> None:
 
 def is_jit_compile_false() -> bool:
     return _options["jitCompile"] == "disable"
+
+
+def get_stream_limit(stream: torch.Stream) -> dict[str, int]:
+    card = get_device_properties(_checked(stream).device)
+    whole = {"cube_core_num": card.cube_core_num, "vector_core_num": card.vector_core_num}
+    return whole | _stream_limits.get(stream, {})
+
+
+def set_stream_limit(stream: torch.Stream, cube_num: int = -1, vector_num: int = -1) -> None:
+    """Limits the cores that a stream's kernels use. -1 leaves a limit as it is."""
+    given = {
+        "cube_core_num": operator.index(cube_num),
+        "vector_core_num": operator.index(vector_num),
+    }
+    limits = _stream_limits.setdefault(_checked(stream), {})
+    limits.update({name: count for name, count in given.items() if count != -1})
+
+
+def reset_stream_limit(stream: torch.Stream) -> None:
+    _stream_limits.pop(_checked(stream), None)
+
+
+def _checked(stream: torch.Stream) -> torch.Stream:
+    if not isinstance(stream, torch.Stream):
+        raise AssertionError(f"stream should be torch_npu.npu.Stream, could not be {type(stream)}")
+    return stream

@@ -18,8 +18,9 @@ if not backend.is_installed():
 
 from foothill import _C
 from foothill.fused import npu_fusion_attention
+from torch_npu import dynamo
 
-__all__ = ["npu", "npu_fusion_attention"]
+__all__ = ["dynamo", "npu", "npu_fusion_attention"]
 __version__ = f"{backend.TORCH_VERSION}+foothill"
 
 npu = backend.publish(__name__)

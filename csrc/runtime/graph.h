@@ -1,0 +1,10 @@
+#pragma once
+
+#include <c10/core/Allocator.h>
+
+namespace foothill::runtime {
+
+/// A name for a private pool that several graphs can share.
+c10::MempoolId_t new_pool_id();
+
+}  // namespace foothill::runtime

@@ -1,0 +1,127 @@
+#include "runtime/memory/device_memory.h"
+
+#include <algorithm>
+
+#include "runtime/context.h"
+#include "runtime/races/tracker.h"
+
+namespace foothill::runtime {
+namespace {
+
+std::uint64_t released = 0;
+
+}  // namespace
+
+std::size_t total(const c10::CachingAllocator::StatArray& stats) {
+  return stats[static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE)].current;
+}
+
+void PrivatePools::retain(c10::MempoolId_t id) {
+  Pool& pool = pools_[id];
+  if (pool.users++ == 0) {
+    pool.index = ++last_index_;
+  }
+}
+
+void PrivatePools::release(c10::MempoolId_t id) noexcept {
+  const auto found = pools_.find(id);
+  if (--found->second.users == 0) {
+    pools_.erase(found);
+  }
+}
+
+bool PrivatePools::is_retained(PoolIndex index) const {
+  return std::ranges::any_of(pools_,
+                             [=](const auto& entry) { return entry.second.index == index; });
+}
+
+DeviceMemory::DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings,
+                           const PrivatePools& pools)
+    : device_(device), pools_(pools), cache_(settings), fraction_(settings.memory_fraction) {}
+
+Block* DeviceMemory::take_cached(std::size_t bytes, c10::Stream stream, PoolIndex pool) {
+  held_.collect([this](Block* block) { cache_.recycle(*block); });
+  return cache_.take(bytes, stream, pool);
+}
+
+Block& DeviceMemory::take(std::size_t bytes, c10::Stream stream, PoolIndex pool) {
+  if (Block* block = take_cached(bytes, stream, pool)) {
+    return *block;
+  }
+  const std::size_t size = cache_.segment_size(bytes);
+  if (!grow(size, stream, pool)) {
+    ++cache_.stats().num_alloc_retries;
+    empty_cache();
+    // Waiting for the held blocks may have freed one in a segment that is still in use.
+    if (Block* block = cache_.take(bytes, stream, pool)) {
+      return *block;
+    }
+    if (!grow(size, stream, pool)) {
+      out_of_memory(size);
+    }
+  }
+  return *cache_.take(bytes, stream, pool);
+}
+
+void DeviceMemory::empty_cache() {
+  ++cache_.stats().num_sync_all_streams;
+  held_.drain([this](Block* block) { cache_.recycle(*block); });
+  cache_.for_each_idle_segment([this](const Segment& segment) {
+    if (pools_.is_retained(segment.pool)) {
+      return false;
+    }
+    driver().free(device_, segment.data, segment.size);
+    races::unmapped(segment.data, segment.size);
+    ++released;
+    return true;
+  });
+}
+
+std::uint64_t DeviceMemory::segments_released() {
+  return released;
+}
+
+std::size_t DeviceMemory::allowed() const {
+  const auto capacity = static_cast<double>(driver().memory_info(device_).total);
+  return static_cast<std::size_t>(fraction_ * capacity);
+}
+
+bool DeviceMemory::grow(std::size_t size, c10::Stream stream, PoolIndex pool) {
+  if (total(cache_.stats().reserved_bytes) + size > allowed()) {
+    return false;
+  }
+  void* data = driver().allocate(device_, size);
+  if (data == nullptr) {
+    return false;
+  }
+  // A growing tensor leaves a trail of segments that are too small for it. A card can afford to
+  // keep them; the host that emulates it may not. A graph may be using its idle ones right now.
+  cache_.for_each_idle_segment([&](const Segment& segment) {
+    if (!segment.small && segment.size < size && !pools_.is_retained(segment.pool)) {
+      driver().discard(segment.data, segment.size);
+    }
+    return false;
+  });
+  cache_.add_segment(data, size, stream, pool);
+  return true;
+}
+
+void DeviceMemory::out_of_memory(std::size_t size) {
+  using c10::CachingAllocator::format_size;
+  DeviceStats& stats = cache_.stats();
+  ++stats.num_ooms;
+  const driver::MemoryInfo memory = driver().memory_info(device_);
+  C10_THROW_ERROR(
+      OutOfMemoryError,
+      c10::str("NPU out of memory. Tried to allocate ", format_size(size), " (NPU ",
+               static_cast<int>(device_), "; ", format_size(memory.total), " total capacity; ",
+               format_size(total(stats.allocated_bytes)), " already allocated; ",
+               format_size(total(stats.active_bytes)), " current active; ",
+               format_size(memory.free), " free; ",
+               fraction_ < 1 ? format_size(allowed()) + " allowed; " : "",
+               format_size(total(stats.reserved_bytes)),
+               " reserved in total by PyTorch).If reserved memory is >> allocated memory try "
+               "setting max_split_size_mb to avoid fragmentation."));
+}
+
+}  // namespace foothill::runtime

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <c10/core/Allocator.h>
+
+#include <map>
+
+#include "runtime/memory/block_cache.h"
+#include "runtime/memory/held_blocks.h"
+
+namespace foothill::runtime {
+
+/// The graphs' private pools that are in use. Not thread safe.
+class PrivatePools {
+ public:
+  void retain(c10::MempoolId_t id);
+  void release(c10::MempoolId_t id) noexcept;
+  /// For a pool that is retained.
+  PoolIndex index(c10::MempoolId_t id) const { return pools_.at(id).index; }
+  bool is_retained(PoolIndex index) const;
+
+ private:
+  struct Pool {
+    PoolIndex index = 0;
+    int users = 0;
+  };
+
+  std::map<c10::MempoolId_t, Pool> pools_;
+  PoolIndex last_index_ = 0;
+};
+
+/// One card's cache, and its dealings with the driver. Not thread safe.
+class DeviceMemory {
+ public:
+  DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings,
+               const PrivatePools& pools);
+
+  BlockCache& cache() { return cache_; }
+  HeldBlocks<Block*>& held() { return held_; }
+  double fraction() const { return fraction_; }
+  void set_fraction(double fraction) { fraction_ = fraction; }
+
+  /// Null if that would need a new segment.
+  Block* take_cached(std::size_t bytes, c10::Stream stream, PoolIndex pool);
+  /// Throws torch.OutOfMemoryError.
+  Block& take(std::size_t bytes, c10::Stream stream, PoolIndex pool);
+  void empty_cache();
+
+  /// On all cards, ever.
+  static std::uint64_t segments_released();
+
+ private:
+  std::size_t allowed() const;
+  bool grow(std::size_t size, c10::Stream stream, PoolIndex pool);
+  [[noreturn]] void out_of_memory(std::size_t size);
+
+  c10::DeviceIndex device_;
+  const PrivatePools& pools_;
+  BlockCache cache_;
+  HeldBlocks<Block*> held_;
+  double fraction_;
+};
+
+/// The current value of a statistic, over both sizes of block.
+std::size_t total(const c10::CachingAllocator::StatArray& stats);
+
+}  // namespace foothill::runtime

@@ -1,0 +1,36 @@
+"""The vendor's torch.compile backends. Both kinds run AOTAutograd's graphs op by op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends import registry
+
+
+def _compile(
+    module: torch.fx.GraphModule, inputs: Sequence[Any], *, replay: bool, **options: Any
+) -> Callable[..., Any]:
+    """`options` tune the vendor's compilers, and have no effect here."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.aot_autograd import make_boxed_func
+
+    from foothill.compiler import levels
+    from foothill.compiler.replay import Replayer, only_card
+
+    def run(graph: torch.fx.GraphModule, _inputs: Sequence[Any]) -> Any:
+        function = make_boxed_func(graph.forward)
+        card = only_card(graph.graph) if replay else None
+        return function if card is None else Replayer(function, card)
+
+    with levels.compiling({}) as decompositions:
+        return aot_autograd(fw_compiler=run, decompositions=decompositions)(module, inputs)
+
+
+def register() -> None:
+    for name, replay in (("npu", False), ("npugraph_ex", True), ("npugraphs", True)):
+        backend = functools.partial(_compile, replay=replay)
+        backend.__name__ = name  # type: ignore[attr-defined]
+        registry.register_backend(backend, name)

@@ -1,0 +1,31 @@
+"""Makes compiled code depend on the deterministic level."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from foothill import _C
+
+
+def install_npu_deterministic_level_guard() -> bool:
+    """Has Dynamo compile the frame that it is tracing anew for another level. False if it is not."""
+    context = torch._guards.TracingContext.try_get()
+    if context is None:
+        return False
+    from torch._dynamo.guards import get_verbose_code_parts
+    from torch._dynamo.source import GlobalStateSource
+
+    level = _C.deterministic_level()
+    reason = [f"torch_npu.npu._get_deterministic_level() == {level}"]
+
+    def deterministic_level(builder: Any, guard: torch._guards.Guard) -> None:
+        builder.guard_manager.root.add_lambda_guard(
+            lambda _frame: _C.deterministic_level() == level,
+            get_verbose_code_parts(reason, guard),
+            guard.user_stack,
+        )
+
+    context.guards_context.dynamo_guards.add(GlobalStateSource().make_guard(deterministic_level))
+    return True

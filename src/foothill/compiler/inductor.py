@@ -1,0 +1,141 @@
+"""Inductor on npu: the CPU's C++ kernels, each submitted to a stream like any other task."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._inductor import config, custom_graph_pass
+from torch._inductor.codegen import common, cpp, cpu_device_op_overrides, wrapper
+from torch._inductor.decomposition import select_decomp_table
+from torch._inductor.dependencies import MemoryDep
+from torch._inductor.virtualized import V
+
+from foothill import _C
+from foothill.compiler import levels, replay
+
+# In the tag that Inductor and AOTAutograd put in the keys of their caches on disk.
+_TAG = " foothill "
+_REPLAYED = " replayed"
+
+
+class _KernelGroup(cpp.KernelGroup):
+    def call_kernel(self, wrapper: Any, kernel_name: str) -> None:
+        _, names, types = self.args.cpp_argdefs()
+        uses = "".join(self._use(name, type_) for name, type_ in zip(names, types, strict=True))
+        arguments = f"({''.join(f'{name}, ' for name in names)})"
+        wrapper.writeline(f"launch_on_npu({kernel_name}, {uses!r}, {arguments})")
+
+    def _use(self, name: str, type_: str) -> str:
+        """The argument's letter for `_C.launch`."""
+        if not type_.endswith("*"):
+            return "-"
+        write = not type_.startswith("const")
+        letter = "w" if write else "r"
+        # Only an input can be in use elsewhere, so only there does it matter which part is touched.
+        if name not in V.graph.graph_inputs:
+            return letter
+        elements = V.graph.get_numel(name)
+        whole = any(
+            isinstance(access, MemoryDep)
+            and not access.is_indirect()
+            and V.graph.sizevars.statically_known_equals(access.get_numel(), elements)
+            for access in self._accesses(name, write)
+        )
+        return letter if whole else letter.upper()
+
+    def _accesses(self, name: str, write: bool) -> Iterator[Any]:
+        real_names = V.graph.scheduler.mutation_real_name
+        for node in self.scheduled_nodes:
+            for access in node.read_writes.writes if write else node.read_writes.reads:
+                if real_names.get(access.name, access.name) == name:
+                    yield access
+
+
+class _Scheduling(cpp.CppScheduling):
+    def reset_kernel_group(self) -> None:
+        self.kernel_group = _KernelGroup()
+
+
+class _OnCard(wrapper.PythonWrapperCodegen):
+    def make_allocation(self, name: str, device: torch.device, *args: Any, **kwargs: Any) -> str:
+        line: str = super().make_allocation(name, device, *args, **kwargs)
+        return line.replace("device='npu'", f"device='{device}'")
+
+
+class _SubgraphWrapper(_OnCard, wrapper.SubgraphPythonWrapperCodegen):
+    pass
+
+
+class _Wrapper(_OnCard):
+    @staticmethod
+    def create(is_subgraph: bool, name: Any, parent: Any, signatures: Any = None) -> Any:
+        return _SubgraphWrapper(name, parent, signatures) if is_subgraph else _Wrapper()
+
+    def write_header(self) -> None:
+        super().write_header()
+        self.header.writeline("from foothill._C import launch as launch_on_npu")
+
+    def generate_after_suffix(self, result: Any) -> None:
+        super().generate_after_suffix(result)
+        card = replay.only_card(V.graph.graph)
+        if card is not None and torch.compiler.config.cache_key_tag.endswith(_REPLAYED):
+            mutated = tuple(V.graph.mutated_input_idxs)
+            result.writeline("from foothill.compiler.replay import Replayer")
+            result.writeline(f"call = Replayer(call, {card}, {mutated}, {V.graph.is_backward})")
+
+
+@functools.cache
+def _source_digest() -> str:
+    """Code on disk that another version of this package wrote may not suit this one."""
+    sources = tuple(str(path) for path in sorted(Path(__file__).parent.glob("*.py")))
+    return custom_graph_pass.get_hash_for_files(sources).hex()
+
+
+def register() -> None:
+    common.register_backend_for_device("npu", _Scheduling, _Wrapper)
+    common.register_device_op_overrides("npu", cpu_device_op_overrides.CpuDeviceOpOverrides())
+
+
+def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any]) -> Any:
+    """Inductor's entry point, with the deterministic level and with npu's own graph replay."""
+
+    @functools.wraps(compile_fx)
+    def compile_with_npu(
+        model_: torch.fx.GraphModule,
+        example_inputs_: Sequence[Any],
+        inner_compile: Callable[..., Any] = compile_fx_inner,
+        config_patches: dict[str, Any] | None = None,
+        decompositions: levels.Decompositions | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        tag = torch.compiler.config.cache_key_tag
+        # It calls itself again once it has applied the patches.
+        if _TAG in tag or not _uses_npu(model_, example_inputs_):
+            given = (inner_compile, config_patches, decompositions, *args)
+            return compile_fx(model_, example_inputs_, *given, **kwargs)
+
+        patches = dict(config_patches or {})
+        replayed = patches.get("triton.cudagraphs", config.triton.cudagraphs)
+        patches["triton.cudagraphs"] = False
+        tag += f"{_TAG}{_source_digest()} level {_C.deterministic_level()}"
+        tagged = torch.compiler.config.patch(cache_key_tag=tag + (_REPLAYED if replayed else ""))
+        with config.patch(patches):
+            table = select_decomp_table() if decompositions is None else decompositions
+        with levels.compiling(table) as table:
+            # Backward is compiled later, through `inner_compile`, so that needs the tag as well.
+            given = (tagged(inner_compile), patches, table, *args)
+            return tagged(compile_fx)(model_, example_inputs_, *given, **kwargs)
+
+    return compile_with_npu
+
+
+def _uses_npu(model: Any, inputs: Sequence[Any]) -> bool:
+    devices = {value.device for value in inputs if isinstance(value, torch.Tensor)}
+    if isinstance(model, torch.fx.GraphModule):
+        devices |= replay.devices_in(model.graph)
+    return any(device.type == "npu" for device in devices)

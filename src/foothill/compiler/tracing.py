@@ -1,0 +1,109 @@
+"""Teaches Dynamo the device: its interface, its scopes, and which of its functions are constant."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch._dynamo import device_interface, trace_rules, variables
+from torch._dynamo.variables.ctx_manager import ContextWrappingVariable, NullContextVariable
+
+from foothill import _C, npu
+from foothill.compiler.guard import install_npu_deterministic_level_guard
+from foothill.npu import determinism
+from foothill.npu.npugraph_ex import scope
+
+
+class _Interface(device_interface.DeviceInterface):
+    device = npu.device  # type: ignore[assignment]
+    Event = npu.Event  # type: ignore[assignment]
+    Stream = npu.Stream  # type: ignore[assignment]
+
+    class Worker(device_interface.DeviceInterface.Worker):
+        set_device = staticmethod(npu.set_device)
+        current_device = staticmethod(_C._npu_getDevice)
+
+        @staticmethod
+        def get_device_properties(device: Any = None) -> Any:
+            # Inductor asks before it forks, and that must not be what initialises the device.
+            return npu.get_device_properties(device) if npu.is_initialized() else None
+
+    current_device = staticmethod(npu.current_device)
+    set_device = staticmethod(npu.set_device)
+    device_count = staticmethod(npu.device_count)
+    is_available = staticmethod(npu.is_available)
+    stream = staticmethod(npu.stream)
+    current_stream = staticmethod(npu.current_stream)
+    set_stream = staticmethod(npu.set_stream)
+    synchronize = staticmethod(npu.synchronize)
+    is_bf16_supported = staticmethod(npu.is_bf16_supported)
+    memory_allocated = staticmethod(npu.memory_allocated)
+
+    @staticmethod
+    def get_compute_capability(device: Any = None) -> int:
+        return npu.get_soc_version()
+
+
+class _Scope(ContextWrappingVariable):
+    """Enters the real scope while Dynamo traces its body, and leaves the two calls in the graph."""
+
+    def enter(self, tx: Any) -> Any:
+        (level,) = self.target_values
+        if not hasattr(tx.output, "guards_npu_level"):
+            # Now, while the level is still the one that the frame began with.
+            install_npu_deterministic_level_guard()
+            tx.output.guards_npu_level = True
+        depth = _C.enter_deterministic_scope(level)
+        self.set_cleanup_hook(tx, lambda: _C.leave_deterministic_scopes(depth))
+        self.node = tx.output.create_node(
+            "call_function", _C.enter_deterministic_scope, (level,), {}
+        )
+        return variables.ConstantVariable.create(None)
+
+    def exit(self, tx: Any, *args: Any) -> Any:
+        tx.output.create_node("call_function", _C.leave_deterministic_scopes, (self.node,), {})
+        return super().exit(tx, *args)
+
+    def module_name(self) -> str:
+        return scope.__name__
+
+    def fn_name(self) -> str:
+        return scope.deterministic.__name__
+
+
+class _Deterministic(variables.UserFunctionVariable):
+    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
+        (level,) = (*args, *kwargs.values())
+        value = torch._dynamo.utils.guard_if_dyn(level)
+        return _Scope([determinism.checked_level(value)])
+
+
+class _LimitCores(variables.UserFunctionVariable):
+    """The limits have no effect on the emulator, so a graph has nothing to carry."""
+
+    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
+        return NullContextVariable()
+
+
+class _CurrentLevel(variables.UserFunctionVariable):
+    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
+        if not hasattr(tx.output, "guards_npu_level"):
+            install_npu_deterministic_level_guard()
+        return variables.ConstantVariable.create(_C.deterministic_level())
+
+
+def register() -> None:
+    device_interface.register_interface_for_device("npu", _Interface)
+    for marker in (_C.enter_deterministic_scope, _C.leave_deterministic_scopes):
+        torch.fx.node.has_side_effect(marker)
+    rules = {
+        scope.deterministic: _Deterministic,
+        scope.limit_core_num: _LimitCores,
+        determinism._get_deterministic_level: _CurrentLevel,
+    }
+    trace_rules.torch_name_rule_map.append(
+        {f"{function.__module__}.{function.__name__}": rule for function, rule in rules.items()}
+    )
+    trace_rules.get_torch_obj_rule_map.cache_clear()
+    for constant in (npu.is_available, npu.device_count, npu.is_bf16_supported):
+        torch._dynamo.assume_constant_result(constant)

@@ -1,0 +1,3 @@
+from foothill.npu.npugraph_ex import scope
+
+__all__ = ["scope"]
