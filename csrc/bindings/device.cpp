@@ -11,6 +11,7 @@
 #include "runtime/context.h"
 #include "runtime/generator.h"
 #include "runtime/stream.h"
+#include "runtime/submit.h"
 
 namespace foothill::bindings {
 namespace {
@@ -46,6 +47,7 @@ void bind_device(pybind11::module_& module) {
 
   define(module, "is_initialized", [] { return runtime::is_initialized(); });
   define(module, "in_bad_fork", [] { return runtime::in_bad_fork(); });
+  define(module, "task_count", runtime::task_count);
   define(module, "device_count", &runtime::device_count);
   define(module, "checked_device",
          [](int device) -> int { return runtime::checked_device(device); });

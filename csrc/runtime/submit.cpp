@@ -3,6 +3,7 @@
 #include <c10/core/AutogradState.h>
 #include <c10/core/InferenceMode.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
@@ -15,9 +16,19 @@
 #include "runtime/stream.h"
 
 namespace foothill::runtime {
+namespace {
+
+std::atomic<std::uint64_t> submitted_tasks = 0;
+
+}  // namespace
+
+std::uint64_t task_count() {
+  return submitted_tasks.load(std::memory_order_relaxed);
+}
 
 void submit(c10::Stream stream, const Task& task) {
   initialize();
+  submitted_tasks.fetch_add(1, std::memory_order_relaxed);
   adopt_thread();
   if (const auto capture = Capture::of(stream)) {
     capture->add(stream, task);

@@ -8,6 +8,9 @@ namespace foothill::runtime {
 /// if the stream is being captured.
 void submit(c10::Stream stream, const Task& task);
 
+/// How many tasks this process has submitted.
+std::uint64_t task_count();
+
 /// Whether anything will look at a task's accesses.
 bool wants_accesses();
 

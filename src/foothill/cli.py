@@ -13,6 +13,11 @@ from foothill import activation, info, options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    if argv[:1] == ["suite"]:
+        from foothill.suite import cli
+
+        return cli.main(argv[1:])
     arguments = _parser().parse_args(argv)
     given = {option.name: getattr(arguments, option.name) for option in options.OPTIONS}
     try:
@@ -52,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND")
     actions.add_parser("env", parents=[shared], help="print that environment as shell exports")
     actions.add_parser("info", parents=[shared], help="show versions, devices and any problem")
+    actions.add_parser("suite", help="run PyTorch's own tests against a device")
     return parser
 
 

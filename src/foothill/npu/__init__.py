@@ -179,6 +179,7 @@ __all__ = [
 ]
 
 _lazy_init = init
+_task_count = _C.task_count
 
 
 # These two live here so that a mock of `torch.npu.device_count` reaches `is_available`.
