@@ -5,5 +5,6 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_device(module);
   foothill::bindings::bind_graphs(module);
   foothill::bindings::bind_memory(module);
-  foothill::bindings::bind_races(module);
+  foothill::bindings::bind_findings(module);
+  foothill::bindings::bind_interpreter(module);
 }

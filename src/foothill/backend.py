@@ -106,9 +106,11 @@ def _configure(options: Options) -> None:
     if options.driver == "cann":
         _C.use_cann()
         _C.set_race_mode("off")  # The checker needs the emulator.
+        _C.set_limit_mode("off")  # A card enforces its own.
     else:
         _C.use_emulator(options.chip, options.devices, options.card_memory)
         _C.set_race_mode(options.races)
+        _C.set_limit_mode(options.limits)
 
 
 def _register() -> None:

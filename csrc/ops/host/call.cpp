@@ -87,7 +87,9 @@ void HostCall::run(c10::function_ref<void()> kernel, c10::function_ref<void()> c
     frame_.write_back(on, revealed);
     collect();
   };
-  const auto now = [&](runtime::Accesses& revealed) { perform(revealed, plan_.is_aten, kernel); };
+  const auto now = [&](runtime::Accesses& revealed) {
+    perform(revealed, plan_.is_built_in, kernel);
+  };
   const auto later = [&](runtime::Accesses& revealed) {
     runtime::Step step;
     perform(revealed, /*lends=*/false, [&] { step = record(); });

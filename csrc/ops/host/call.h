@@ -25,7 +25,7 @@ class HostCall {
  public:
   explicit HostCall(const Plan& plan)
       : plan_(plan),
-        frame_(/*may_escape=*/!plan.is_aten),
+        frame_(/*may_escape=*/!plan.is_built_in),
         waits_after_(plan.waits == Plan::Waits::kAlways) {}
 
   /// What the kernel gets for a tensor in argument `index`. The tensor must outlive this call.

@@ -93,6 +93,10 @@ Extent extent_of(const OpArgument& argument) {
   return row == kExtents.end() ? Extent::kAll : row->second;
 }
 
+bool is_built_in(std::string_view op) {
+  return op.starts_with("aten::") || op.starts_with("npu::");
+}
+
 Plan::Waits waits_of(const c10::OperatorHandle& op) {
   const std::string& name = op.schema().name();
   if (name == "aten::index" || name == "aten::_index_put_impl_") {
@@ -102,7 +106,7 @@ Plan::Waits waits_of(const c10::OperatorHandle& op) {
     return Plan::Waits::kWithoutOutputSize;
   }
   // An op that has only a CPU kernel falls back to the host on a card too.
-  const bool waits = !name.starts_with("aten::") || op.hasTag(at::Tag::data_dependent_output) ||
+  const bool waits = !is_built_in(name) || op.hasTag(at::Tag::data_dependent_output) ||
                      op.hasTag(at::Tag::dynamic_output_shape);
   return waits ? Plan::Waits::kAlways : Plan::Waits::kNever;
 }
@@ -141,7 +145,7 @@ Plan::Plan(const c10::OperatorHandle& op)
     : name(interned(op.schema().name())),
       waits(waits_of(op)),
       is_product(ops::is_product(op.schema())),
-      is_aten(op.schema().name().starts_with("aten::")) {
+      is_built_in(ops::is_built_in(op.schema().name())) {
   for (const c10::Argument& argument : op.schema().arguments()) {
     const OpArgument row{.op = name, .argument = argument.name()};
     const c10::AliasInfo* alias = argument.alias_info();

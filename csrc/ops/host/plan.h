@@ -53,8 +53,8 @@ struct Plan {
   Waits waits;
   /// See products.h.
   bool is_product;
-  /// PyTorch's own kernels keep no hold on their arguments or on what they allocate.
-  bool is_aten;
+  /// PyTorch's kernels and Foothill's keep no hold on their arguments or on what they allocate.
+  bool is_built_in;
 };
 
 /// Whether an index tensor picks elements by truth, and not by position.

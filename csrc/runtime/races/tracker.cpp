@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/findings/allowances.h"
 #include "runtime/immortal.h"
 #include "runtime/lock.h"
 #include "runtime/races/policy.h"

@@ -13,8 +13,6 @@
 #include "bindings/frames.h"
 #include "runtime/immortal.h"
 #include "runtime/interpreter.h"
-#include "runtime/races/policy.h"
-#include "runtime/sync_debug.h"
 
 namespace foothill::bindings {
 namespace {
@@ -129,27 +127,14 @@ class Python final : public runtime::Interpreter {
   ska::flat_hash_map<PyCodeObject*, Code> by_object_;
 };
 
-void set_race_mode(const std::string& name) {
-  using runtime::races::Mode;
-  runtime::races::set_mode(name == "error" ? Mode::kError
-                                           : (name == "warn" ? Mode::kWarn : Mode::kOff));
-}
-
 }  // namespace
 
-void bind_races(py::module_& module) {
+void bind_interpreter(py::module_& module) {
   define(module, "report_races_with",
          [](std::vector<std::string> own_folders, py::object error, py::object warning) {
            runtime::set_interpreter(runtime::immortal<Python>(
                std::move(own_folders), std::move(error), std::move(warning)));
          });
-  define(module, "set_race_mode", &set_race_mode);
-  define(module, "allow", [](std::string op, std::string path, std::optional<int> line) {
-    return runtime::races::allow({.op = std::move(op), .path = std::move(path), .line = line});
-  });
-  define(module, "disallow", &runtime::races::disallow);
-  define(module, "sync_debug_mode", [] { return runtime::sync_debug_mode(); });
-  define(module, "set_sync_debug_mode", &runtime::set_sync_debug_mode);
 }
 
 }  // namespace foothill::bindings

@@ -1,0 +1,57 @@
+#include "runtime/findings/allowances.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "runtime/immortal.h"
+#include "runtime/lock.h"
+
+namespace foothill::runtime {
+namespace {
+
+struct Allowances {
+  std::map<std::uint64_t, Allowance> in_force;
+  std::uint64_t made = 0;
+};
+
+Allowances& allowances() {
+  static auto& instance = immortal<Allowances>();
+  return instance;
+}
+
+bool matches(const Allowance& allowance, std::string_view op, const SourceLine& source) {
+  return (allowance.op.empty() || op == allowance.op || op.ends_with("::" + allowance.op)) &&
+         (allowance.path.empty() ||
+          ('/' + source.file + '/').find('/' + allowance.path + '/') != std::string::npos) &&
+         allowance.line.value_or(source.line) == source.line;
+}
+
+}  // namespace
+
+std::uint64_t allow(Allowance allowance) {
+  const Lock lock;
+  allowances().in_force.emplace(++allowances().made, std::move(allowance));
+  return allowances().made;
+}
+
+void disallow(std::uint64_t id) {
+  const Lock lock;
+  allowances().in_force.erase(id);
+}
+
+bool is_allowed(const char* op, Site site) {
+  {
+    const Lock lock;
+    if (allowances().in_force.empty()) {
+      return false;
+    }
+  }
+  const SourceLine source = interpreter().locate(site);
+  const Lock lock;
+  return std::ranges::any_of(allowances().in_force,
+                             [&](const auto& entry) { return matches(entry.second, op, source); });
+}
+
+}  // namespace foothill::runtime

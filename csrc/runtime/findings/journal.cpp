@@ -1,0 +1,209 @@
+#include "runtime/findings/journal.h"
+
+#include <c10/util/StringUtil.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "runtime/immortal.h"
+#include "runtime/lock.h"
+
+namespace foothill::runtime::journal {
+namespace {
+
+constexpr auto kKindNames = std::to_array<const char*>(
+    {"refusal", "difference", "race", "fallback", "op", "synchronization"});
+
+std::string number_field(std::uint64_t number) {
+  constexpr std::size_t kDigits = 20;
+  const std::string digits = std::to_string(number);
+  return std::string(kDigits - digits.size(), '0') + digits + '\t';
+}
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char character : text) {
+    switch (character) {
+      case '\\':
+        result += "\\\\";
+        break;
+      case '\t':
+        result += "\\t";
+        break;
+      case '\n':
+        result += "\\n";
+        break;
+      default:
+        result += character;
+    }
+  }
+  return result;
+}
+
+class JournalFile {
+ public:
+  JournalFile() = default;
+  JournalFile(const JournalFile&) = delete;
+  JournalFile& operator=(const JournalFile&) = delete;
+  ~JournalFile() { close(); }
+
+  void restart_in(std::string folder) {
+    close();
+    folder_ = std::move(folder);
+    size_ = 0;
+    failed_ = false;
+  }
+  const std::string& folder() const { return folder_; }
+
+  /// Returns where the line starts.
+  off_t append(const std::string& line) {
+    const off_t start = size_;
+    write_at(start, line);
+    size_ += static_cast<off_t>(line.size());
+    return start;
+  }
+
+  /// A journal that cannot be written must not stop the program.
+  void write_at(off_t offset, const std::string& text) {
+    if (failed_) {
+      return;
+    }
+    if (descriptor_ < 0) {
+      std::string path = c10::str(folder_, '/', ::getpid(), "-XXXXXX");
+      descriptor_ = ::mkostemp(path.data(), O_CLOEXEC);
+    }
+    errno = descriptor_ < 0 ? errno : ENOSPC;  // A short write sets none.
+    if (descriptor_ < 0 ||
+        !std::cmp_equal(::pwrite(descriptor_, text.data(), text.size(), offset), text.size())) {
+      failed_ = true;
+      std::fprintf(stderr, "foothill: the report will be incomplete. Cannot write in %s: %s\n",
+                   folder_.c_str(), std::strerror(errno));
+    }
+  }
+
+ private:
+  void close() {
+    if (descriptor_ >= 0) {
+      ::close(std::exchange(descriptor_, -1));
+    }
+  }
+
+  std::string folder_;
+  int descriptor_ = -1;
+  off_t size_ = 0;
+  bool failed_ = false;
+};
+
+struct Tally {
+  off_t offset;
+  std::uint64_t count;
+};
+
+struct Stretch {
+  off_t offset = 0;
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+  std::size_t allocated = 0;
+  std::size_t reserved = 0;
+};
+
+struct Journal {
+  JournalFile file;
+  std::map<std::tuple<Site, Kind, std::string, std::string>, Tally, std::less<>> tallies;
+  std::map<int, Stretch> stretches;
+
+  void restart_in(std::string folder) {
+    file.restart_in(std::move(folder));
+    tallies.clear();
+    stretches.clear();
+  }
+};
+
+std::atomic<bool> journal_is_on = false;
+
+Journal& the_journal() {
+  static auto& instance = []() -> Journal& {
+    ::pthread_atfork(nullptr, nullptr,
+                     [] { the_journal().restart_in(the_journal().file.folder()); });
+    return immortal<Journal>();
+  }();
+  return instance;
+}
+
+}  // namespace
+
+void write_to(std::string folder) {
+  const Lock lock;
+  journal_is_on = !folder.empty();
+  the_journal().restart_in(std::move(folder));
+}
+
+bool is_on() noexcept {
+  return journal_is_on.load(std::memory_order_relaxed);
+}
+
+void note(Kind kind, std::string_view op, std::string_view detail, Site site) {
+  if (!is_on()) {
+    return;
+  }
+  Journal& journal = the_journal();
+  {
+    const Lock lock;
+    const auto found = journal.tallies.find(std::tuple(site, kind, op, detail));
+    if (found != journal.tallies.end()) {
+      journal.file.write_at(found->second.offset, number_field(++found->second.count));
+      return;
+    }
+  }
+  const SourceLine source = interpreter().locate(site);
+  const std::string line =
+      c10::str(number_field(1), kKindNames.at(static_cast<std::size_t>(kind)), '\t', escaped(op),
+               '\t', escaped(source.file), '\t', source.line, '\t', escaped(detail), '\n');
+  const Lock lock;
+  journal.tallies.emplace(std::tuple(site, kind, op, detail),
+                          Tally{.offset = journal.file.append(line), .count = 1});
+}
+
+void note(Kind kind, std::string_view op, std::string_view detail) {
+  if (is_on()) {
+    note(kind, op, detail, interpreter().current_site());
+  }
+}
+
+void note(const MemoryUse& use) {
+  const std::int64_t now = std::chrono::duration_cast<std::chrono::milliseconds>(
+                               std::chrono::system_clock::now().time_since_epoch())
+                               .count();
+  const Lock lock;
+  Journal& journal = the_journal();
+  Stretch& stretch = journal.stretches[use.device];
+  if (now >= stretch.end) {
+    // Stretches lengthen with the run, so that a day takes only some three thousand lines.
+    const std::int64_t first = stretch.first == 0 ? now : stretch.first;
+    const std::string line = c10::str(number_field(use.allocated), number_field(use.reserved),
+                                      "memory\t", use.device, '\t', use.capacity, '\t', now, '\n');
+    stretch = {.offset = journal.file.append(line),
+               .first = first,
+               .end = now + std::max<std::int64_t>(5, (now - first) / 256),
+               .allocated = use.allocated,
+               .reserved = use.reserved};
+  } else if (use.allocated > stretch.allocated || use.reserved > stretch.reserved) {
+    stretch.allocated = std::max(stretch.allocated, use.allocated);
+    stretch.reserved = std::max(stretch.reserved, use.reserved);
+    journal.file.write_at(stretch.offset,
+                          number_field(stretch.allocated) + number_field(stretch.reserved));
+  }
+}
+
+}  // namespace foothill::runtime::journal

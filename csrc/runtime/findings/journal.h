@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "runtime/interpreter.h"
+
+/// What one process adds to the portability report.
+///
+/// Note [The journal]
+/// Each process has a file of its own, which is current after every entry, so that a crash or a
+/// kill loses nothing. A line is an entry, with tabs between its fields, and with backslash, tab
+/// and newline escaped. The numbers at its start have a fixed width and are rewritten in place:
+///
+///   <count> <kind> <op> <file> <line> <detail>
+///   <most allocated> <most reserved> memory <card> <capacity> <milliseconds since 1970>
+///
+/// src/foothill/report reads it.
+namespace foothill::runtime::journal {
+
+enum class Kind : std::uint8_t { kRefusal, kDifference, kRace, kFallback, kOp, kSynchronization };
+
+/// Starts the journal, or stops it for an empty folder. The file is made with its first entry.
+void write_to(std::string folder);
+bool is_on() noexcept;
+
+/// Counts one occurrence. Not to be called under the lock.
+void note(Kind kind, std::string_view op, std::string_view detail, Site site);
+/// The same, at the calling thread's line.
+void note(Kind kind, std::string_view op, std::string_view detail = {});
+
+struct MemoryUse {
+  int device;
+  std::size_t allocated;
+  std::size_t reserved;
+  std::size_t capacity;
+};
+
+/// Keeps the highest use in each stretch of time. May be called under the lock.
+void note(const MemoryUse& use);
+
+}  // namespace foothill::runtime::journal

@@ -1,0 +1,51 @@
+#include "runtime/limits.h"
+
+#include <c10/util/Exception.h>
+
+#include <atomic>
+#include <set>
+#include <utility>
+
+#include "runtime/findings/allowances.h"
+#include "runtime/findings/journal.h"
+#include "runtime/immortal.h"
+#include "runtime/lock.h"
+
+namespace foothill::runtime::limits {
+namespace {
+
+std::atomic<Severity> limit_severity = Severity::kOff;
+
+bool is_first_at(Site site, const std::string& message) {
+  static auto& warned = immortal<std::set<std::pair<Site, std::string>>>();
+  const Lock lock;
+  return warned.emplace(site, message).second;
+}
+
+}  // namespace
+
+void set_severity(Severity severity) noexcept {
+  limit_severity = severity;
+}
+
+bool enforced() noexcept {
+  return limit_severity.load(std::memory_order_relaxed) != Severity::kOff;
+}
+
+void refuse(const char* op, const std::string& message) {
+  if (!enforced()) {
+    return;
+  }
+  const Site site = interpreter().current_site();
+  if (is_allowed(op, site)) {
+    return;
+  }
+  journal::note(journal::Kind::kRefusal, op, message, site);
+  TORCH_CHECK(limit_severity != Severity::kError, message, "\nfoothill: the chip refuses this ", op,
+              ". To go on and list every such call, use --limits warn.");
+  if (is_first_at(site, message)) {
+    TORCH_WARN("foothill: the chip would refuse this ", op, ": ", message);
+  }
+}
+
+}  // namespace foothill::runtime::limits
