@@ -16,11 +16,12 @@ from foothill import backend, options
 if not backend.is_installed():
     backend.install(options.resolve())
 
-from foothill import _C
-from foothill.fused import npu_fusion_attention
+from foothill import _C, fused
+from foothill.fused import *  # noqa: F403
 from torch_npu import dynamo
 
-__all__ = ["dynamo", "npu", "npu_fusion_attention"]
+__all__ = ["dynamo", "npu"]
+__all__ += getattr(fused, "__all__", ["npu_fusion_attention"])
 __version__ = f"{backend.TORCH_VERSION}+foothill"
 
 npu = backend.publish(__name__)
