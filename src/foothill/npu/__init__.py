@@ -25,12 +25,25 @@ from foothill.npu.devices import (
     get_device_name,
     get_device_properties,
     get_soc_version,
+    ipc_collect,
     is_bf16_supported,
     set_device,
     synchronize,
 )
 from foothill.npu.graphed_callables import make_graphed_callables
 from foothill.npu.graphs import NPUGraph, graph, graph_pool_handle, is_current_stream_capturing
+from foothill.npu.legacy_types import (
+    BFloat16Tensor,
+    BoolTensor,
+    ByteTensor,
+    CharTensor,
+    DoubleTensor,
+    FloatTensor,
+    HalfTensor,
+    IntTensor,
+    LongTensor,
+    ShortTensor,
+)
 from foothill.npu.lifecycle import _is_in_bad_fork, _lazy_call, init, is_initialized
 from foothill.npu.memory import (
     empty_cache,
@@ -57,6 +70,7 @@ from foothill.npu.memory import (
     reset_peak_memory_stats,
     set_per_process_memory_fraction,
 )
+from foothill.npu.mstx import mstx
 from foothill.npu.random import (
     _get_rng_state_offset,
     _set_rng_state_offset,
@@ -94,8 +108,18 @@ from foothill.npu.tuning import (
 )
 
 __all__ = [
+    "BFloat16Tensor",
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
+    "DoubleTensor",
     "Event",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
     "NPUGraph",
+    "ShortTensor",
     "Stream",
     "StreamContext",
     "_get_deterministic_level",
@@ -133,6 +157,7 @@ __all__ = [
     "host_memory_stats_as_nested_dict",
     "init",
     "initial_seed",
+    "ipc_collect",
     "is_autocast_enabled",
     "is_available",
     "is_bf16_supported",
@@ -153,6 +178,7 @@ __all__ = [
     "memory_stats",
     "memory_stats_as_nested_dict",
     "memory_summary",
+    "mstx",
     "reset_accumulated_host_memory_stats",
     "reset_accumulated_memory_stats",
     "reset_max_memory_allocated",
@@ -203,4 +229,4 @@ def __getattr__(name: str) -> bool | tuple[torch.Generator, ...]:
     if name == "default_generators":
         count = _C._npu_getDeviceCount() if is_initialized() else 0
         return tuple(_C.default_generator(index) for index in range(count))
-    raise AttributeError(f"foothill does not implement torch.npu.{name}")
+    raise AttributeError(name)  # foothill.missing puts it in words.

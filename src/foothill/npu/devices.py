@@ -91,6 +91,11 @@ def synchronize(device: Device = None) -> None:
     torch.accelerator.synchronize(_get_device_index(device, optional=True))
 
 
+def ipc_collect() -> None:
+    """Has nothing to collect: a tensor crosses to another process as a copy."""
+    init()
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class _NPUDeviceProperties:
     name: str

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from types import ModuleType
 
 if importlib.util.find_spec("foothill") is None:
     raise ImportError(
@@ -9,14 +10,14 @@ if importlib.util.find_spec("foothill") is None:
         "Activate the environment that has it, or install it in this one."
     )
 
-import torch  # noqa: F401  (First, and to its end: it may import this module in turn.)
+import torch  # First, and to its end: it may import this module in turn.
 
 from foothill import backend, options
 
 if not backend.is_installed():
     backend.install(options.resolve())
 
-from foothill import _C, fused
+from foothill import _C, fused, missing
 from foothill.fused import *  # noqa: F403
 from torch_npu import dynamo
 
@@ -26,7 +27,20 @@ __version__ = f"{backend.TORCH_VERSION}+foothill"
 
 npu = backend.publish(__name__)
 sys.modules[f"{__name__}._C"] = _C
+vars(_C)["_storage_Use_Count"] = torch._C._storage_Use_Count
+
+# The vendor's package imports these at once. Here they wait until a program names them.
+_LAZY_SUBMODULES = ("contrib", "distributed", "optim", "profiler")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LAZY_SUBMODULES and importlib.util.find_spec(f"{__name__}.{name}"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(name)  # foothill.missing puts it in words.
 
 
 def _autoload() -> None:
     """The vendor's entry point, which torch calls if the vendor's package is installed too."""
+
+
+missing.explain()

@@ -1,0 +1,110 @@
+"""Says that Foothill lacks a vendor's name, however a program asks for it.
+
+The errors keep Python's own types, so `hasattr`, `find_spec` and `except ImportError` go on working
+for libraries that probe.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import opcode
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import FrameType, ModuleType
+from typing import Any, NoReturn
+
+_VENDOR_PACKAGES = ("torch.npu.", "torch_npu.")
+_OWN_PACKAGES = ("foothill.", "torch_npu.")
+
+
+def message(name: str) -> str:
+    return f"foothill does not implement {name}. Its docs/coverage.md lists the names that it has."
+
+
+class Member:
+    """Stands in a class for a member that the vendor's class has."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = f"{owner.__name__}.{name}"
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        raise AttributeError(message(self._name))
+
+
+def explain() -> None:
+    """Covers the modules that are loaded under a vendor's name, and those imported later."""
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+    for name in sorted(name for name in list(sys.modules) if _is_in(name, _VENDOR_PACKAGES)):
+        module = sys.modules[name]
+        if _is_in(getattr(module, "__name__", ""), _OWN_PACKAGES):
+            _explain_module(name, module)
+
+
+def _is_in(name: str, packages: tuple[str, ...]) -> bool:
+    return f"{name}.".startswith(packages)
+
+
+def _explain_module(name: str, module: ModuleType) -> None:
+    own_getattr = vars(module).get("__getattr__")
+    if getattr(own_getattr, "__module__", None) == __name__:
+        return
+
+    def __getattr__(attribute: str) -> Any:
+        if own_getattr is not None:
+            try:
+                return own_getattr(attribute)
+            except AttributeError as error:
+                if error.args != (attribute,):  # Not its way of saying "no such name": a fault.
+                    raise
+        wanted = f"{name}.{attribute}"
+        if _has_submodule(module, attribute):
+            raise AttributeError(f"{wanted} has not been imported")
+        # That statement would replace an AttributeError with Python's own words.
+        if _is_importing_from(sys._getframe(1)):
+            raise ImportError(message(wanted), name=name)
+        raise AttributeError(message(wanted))
+
+    vars(module)["__getattr__"] = __getattr__
+    # Python asks the finders only about the children of a package.
+    vars(module).setdefault("__path__", [])
+
+
+def _has_submodule(module: ModuleType, attribute: str) -> bool:
+    name = f"{module.__name__}.{attribute}"
+    if name in sys.modules:
+        return True
+    on_disk = name.startswith("torch_npu.") and attribute.isidentifier() and attribute[:2] != "__"
+    return on_disk and importlib.util.find_spec(name) is not None
+
+
+def _is_importing_from(frame: FrameType) -> bool:
+    code, offset = frame.f_code.co_code, frame.f_lasti
+    while code[offset] == opcode.EXTENDED_ARG:
+        offset += 2
+    return code[offset] == opcode.opmap["IMPORT_FROM"]
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        explain()
+
+
+class _Finder:
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not name.startswith(_VENDOR_PACKAGES):
+            return None
+        others = (finder for finder in sys.meta_path if finder is not cls)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is None:
+            # The other caller is importlib.util.find_spec, which must answer None.
+            if sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
+                raise ModuleNotFoundError(message(name), name=name)
+        elif type(spec.loader) is SourceFileLoader:
+            spec.loader = _Loader(name, spec.loader.path)
+        return spec

@@ -1,0 +1,63 @@
+"""`torch.npu.FloatTensor` and its kin: constructors, and arguments for `isinstance` and `type`."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from typing import Any
+
+import torch
+
+
+class tensortype(type):
+    """Named as PyTorch's own metaclass is, which is how torch.compile knows these types."""
+
+    __module__ = "torch"
+
+    dtype: torch.dtype
+    layout = torch.strided
+    is_npu = True
+    is_sparse = False
+
+    @property
+    def __name__(cls) -> str:  # type: ignore[override]
+        return cls.__qualname__
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
+        _warn_once()
+        tensor: torch.Tensor = torch.empty(0, dtype=cls.dtype, device="npu").new(*args, **kwargs)
+        return tensor
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return (
+            isinstance(instance, torch.Tensor)
+            and instance.device.type == "npu"
+            and instance.dtype == cls.dtype
+        )
+
+
+@functools.cache
+def _warn_once() -> None:
+    warnings.warn(
+        "The torch.npu.*DtypeTensor constructors are no longer recommended. "
+        "Use torch.tensor(data, dtype=..., device='npu').",
+        stacklevel=3,
+    )
+
+
+def _define(name: str, dtype: torch.dtype) -> tensortype:
+    # Tensor.type() parses the name that a class was created with, so that must be the full one.
+    members = {"__module__": "torch.npu", "__qualname__": name, "dtype": dtype}
+    return tensortype(f"torch.npu.{name}", (), members)
+
+
+BFloat16Tensor = _define("BFloat16Tensor", torch.bfloat16)
+BoolTensor = _define("BoolTensor", torch.bool)
+ByteTensor = _define("ByteTensor", torch.uint8)
+CharTensor = _define("CharTensor", torch.int8)
+DoubleTensor = _define("DoubleTensor", torch.float64)
+FloatTensor = _define("FloatTensor", torch.float32)
+HalfTensor = _define("HalfTensor", torch.float16)
+IntTensor = _define("IntTensor", torch.int32)
+LongTensor = _define("LongTensor", torch.int64)
+ShortTensor = _define("ShortTensor", torch.int16)

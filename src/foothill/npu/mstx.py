@@ -1,0 +1,110 @@
+"""Marks and ranges for a profile. They are kept only while one runs with `mstx=True`."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from foothill import _C
+from foothill.npu.streams import Stream
+
+__all__ = ["annotate", "mstx"]
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def encoded(text: str) -> bytes:
+    """Valid UTF-8, even for text that holds a file name with undecodable bytes."""
+    return text.encode(errors="backslashreplace")
+
+
+def _accepts(function: str, stream: object = None, **texts: object) -> bool:
+    """As on a card, a bad argument costs a warning and never the run."""
+    faults = [
+        f"{name} for mstx.{function}: expected a string that is not empty, but got {text!r}"
+        for name, text in texts.items()
+        if not (isinstance(text, str) and text)
+    ]
+    if not isinstance(stream, Stream | None):
+        faults.append(f"stream for mstx.{function}: expected an npu Stream, but got {stream!r}")
+    for fault in faults:
+        warnings.warn(f"Invalid {fault}", stacklevel=3)
+    return not faults
+
+
+class annotate:
+    """A range around a `with` block, or around each call of a function."""
+
+    def __init__(
+        self, message: str = "", stream: Stream | None = None, domain: str = "default"
+    ) -> None:
+        self.message, self.stream, self.domain = message, stream, domain
+        self._open: list[int] = []
+
+    def __enter__(self) -> annotate:
+        self._open.append(mstx.range_start(self.message, self.stream, self.domain))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _C.trace_end_range(self._open.pop())
+
+    def __call__(self, func: Callable[_P, _T]) -> Callable[_P, _T]:
+        message = self.message or func.__name__
+
+        @functools.wraps(func)
+        def annotated(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+            with annotate(message, self.stream, self.domain):
+                return func(*args, **kwargs)
+
+        return annotated
+
+
+class mstx:
+    """With a stream, a mark or a range shows beside that stream; without one, beside its thread."""
+
+    annotate = annotate
+
+    @staticmethod
+    def mark(message: str, stream: Stream | None = None, domain: str = "default") -> None:
+        if _accepts("mark", stream, message=message, domain=domain):
+            _C.trace_mark(encoded(message), stream, encoded(domain))
+
+    @staticmethod
+    def range_start(message: str, stream: Stream | None = None, domain: str = "default") -> int:
+        """Returns an id for `range_end`, which is 0 if the range is not kept."""
+        if not _accepts("range_start", stream, message=message, domain=domain):
+            return 0
+        return _C.trace_start_range(encoded(message), stream, encoded(domain))
+
+    @staticmethod
+    def range_end(range_id: int, domain: str = "default") -> None:
+        if not isinstance(range_id, int) or range_id.bit_length() > 63:
+            warnings.warn(
+                f"Invalid range_id for mstx.range_end: expected what mstx.range_start returned, "
+                f"but got {range_id!r}",
+                stacklevel=2,
+            )
+        elif _accepts("range_end", domain=domain):
+            _C.trace_end_range(range_id)
+
+    @staticmethod
+    def range_push(message: str, stream: Stream | None = None, domain: str = "default") -> int:
+        """Starts a nested range. Returns its depth from 0, or -1 if it is not kept."""
+        if not _accepts("range_push", stream, message=message, domain=domain):
+            return -1
+        return _C.trace_push_range(encoded(message), stream, encoded(domain))
+
+    @staticmethod
+    def range_pop(domain: str = "default") -> int:
+        """Ends this thread's innermost pushed range. Returns its depth, or -1 if there is none."""
+        return _C.trace_pop_range(encoded(domain)) if _accepts("range_pop", domain=domain) else -1
+
+    @staticmethod
+    def mstx_range(
+        message: str, stream: Stream | None = None, domain: str = "default"
+    ) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+        """A decorator: a range around each call."""
+        return annotate(message, stream, domain).__call__

@@ -1,0 +1,5 @@
+import sys
+
+from foothill import optim
+
+sys.modules[__name__] = optim
