@@ -7,9 +7,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from foothill.profiler.recording import Note, Op, Recording, microseconds
+from foothill.profiler.recording import Note, Op, Recording
 
 Event = dict[str, Any]
 
@@ -17,8 +17,7 @@ Event = dict[str, Any]
 _PID_STRIDE = 1 << 22
 
 
-@dataclasses.dataclass(frozen=True, order=True)
-class _Row:
+class _Row(NamedTuple):
     pid: int
     number: int
     name: str
@@ -63,11 +62,10 @@ def _events(recording: Recording) -> Iterator[Event]:
     tids = {row: tid for tid, row in enumerate(sorted({span.row for span in spans}), start=1)}
 
     def beginning(span: _Span) -> Event:
-        return {"pid": span.row.pid, "tid": tids[span.row], "ts": microseconds(span.start)}
+        return {"pid": span.row.pid, "tid": tids[span.row], "ts": recording.timestamp(span.start)}
 
     cards = {_card_pid(host, record.device) for record in recording.memory}
-    for pid in sorted(cards | {row.pid for row in tids}):
-        yield from _describe_process(pid)
+    yield from _describe_processes(host, cards | {row.pid for row in tids})
     for row, tid in tids.items():
         yield _metadata("thread_name", row.pid, tid, name=row.name)
         yield _metadata("thread_sort_index", row.pid, tid, sort_index=tid)
@@ -83,7 +81,7 @@ def _events(recording: Recording) -> Iterator[Event]:
             yield {"ph": "s", **arrow, **beginning(ops[task.op])}
             yield {"ph": "f", **arrow, **beginning(span)}
     for device, time, allocated, reserved in recording.memory:
-        where = {"pid": _card_pid(host, device), "tid": 0, "ts": microseconds(time)}
+        where = {"pid": _card_pid(host, device), "tid": 0, "ts": recording.timestamp(time)}
         for name, size in (("Allocated", allocated), ("Reserved", reserved)):
             yield {"ph": "C", "name": name, **where, "args": {"bytes": size}}
 
@@ -125,15 +123,18 @@ def _spread_over_lanes(spans: list[_Span]) -> None:
             if not ends or span.end <= ends[-1]:
                 ends.append(span.end)
                 break
-            span.row = dataclasses.replace(span.row, lane=span.row.lane + 1)
+            span.row = span.row._replace(lane=span.row.lane + 1)
 
 
-def _describe_process(pid: int) -> Iterator[Event]:
-    place = pid // _PID_STRIDE
-    name, label = ("Ascend Hardware", f"NPU {place - 1}, emulated") if place else ("Python", "CPU")
-    yield _metadata("process_name", pid, 0, name=name)
-    yield _metadata("process_labels", pid, 0, labels=label)
-    yield _metadata("process_sort_index", pid, 0, sort_index=place)
+def _describe_processes(host: int, pids: set[int]) -> Iterator[Event]:
+    for pid in sorted(pids):
+        place = pid // _PID_STRIDE
+        name, label = ("Ascend Hardware", f"NPU {place - 1}") if place else ("Python", "CPU")
+        if place and len(pids - {host}) > 1:  # Perfetto does not show labels.
+            name = f"{name} ({label})"
+        yield _metadata("process_name", pid, 0, name=name)
+        yield _metadata("process_labels", pid, 0, labels=label)
+        yield _metadata("process_sort_index", pid, 0, sort_index=place)
 
 
 def _metadata(kind: str, pid: int, tid: int, **args: object) -> Event:

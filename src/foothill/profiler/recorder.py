@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import os
+import time
 from collections import defaultdict
 from typing import Any
 
@@ -42,6 +43,7 @@ class Recorder:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._start = time.time_ns()
         self._host = None
         if ProfilerActivity.CPU in settings.activities:
             if torch._C._autograd._profiler_enabled():
@@ -76,6 +78,7 @@ class Recorder:
         return Recording(
             pid=os.getpid(),
             rank=torch.distributed.get_rank() if distributed else None,
+            start=self._start,
             export_types=settings.config.export_type,
             calls=calls,
             ops=ops,

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 FORMAT_VERSION = 1
 STEP_PREFIX = "ProfilerStep#"
+_DAY = 86_400 * 10**9
+_STEP = re.compile(f"{STEP_PREFIX}([0-9]+)")
 
 
 class Call(NamedTuple):
@@ -77,6 +79,7 @@ class Recording:
 
     pid: int
     rank: int | None
+    start: int
     export_types: list[str]
     calls: list[Call]
     ops: list[Op]
@@ -84,8 +87,16 @@ class Recording:
     notes: list[Note]
     memory: list[Memory]
 
+    def timestamp(self, time: int) -> str:
+        """Microseconds since the UTC midnight before the start, so that ranks still line up.
+
+        Viewers read these as floats. Counted from the epoch they would be rounded to a quarter
+        microsecond, and Perfetto drops the ops that then no longer nest.
+        """
+        return microseconds(time - self.start // _DAY * _DAY)
+
     def steps(self) -> list[tuple[int, Op]]:
-        matches = ((re.fullmatch(rf"{STEP_PREFIX}([0-9]+)", op.name), op) for op in self.ops)
+        matches = ((_STEP.fullmatch(op.name), op) for op in self.ops)
         return [(int(match[1]), op) for match, op in matches if match]
 
     def stack_of(self, op: Op) -> list[str]:
@@ -112,5 +123,5 @@ class Recording:
 
 
 def microseconds(time: int) -> str:
-    """As text, like the vendor's timestamps: a float would round one to a quarter microsecond."""
-    return f"{time // 1000}.{time % 1000:03}"
+    """As text, which is how the vendor writes its timestamps."""
+    return f"{time / 1000:.3f}"

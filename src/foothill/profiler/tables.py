@@ -75,7 +75,7 @@ def _kernels(recording: Recording) -> Iterator[Row]:
             "Device_id": task.device,
             "Stream ID": task.stream,
             "Name": task.name,
-            "Start Time(us)": microseconds(task.start),
+            "Start Time(us)": recording.timestamp(task.start),
             "Duration(us)": microseconds(task.end - task.start),
             "Input Shapes": _shapes(op),
         }
@@ -103,7 +103,7 @@ def _memory(recording: Recording) -> Iterator[Row]:
     for record in recording.memory:
         yield {
             "Component": "PTA",
-            "Timestamp(us)": microseconds(record.time),
+            "Timestamp(us)": recording.timestamp(record.time),
             "Total Allocated(MB)": record.allocated / 2**20,
             "Total Reserved(MB)": record.reserved / 2**20,
             "Device Type": f"NPU:{record.device}",
