@@ -1,4 +1,4 @@
-// Python as the race checker sees it: source lines, the exception and the warning.
+// Python as the runtime sees it: source lines, exceptions and warnings.
 
 #include <c10/util/flat_hash_map.h>
 
@@ -30,10 +30,15 @@ std::string file_of(PyCodeObject* code) {
 
 class Python final : public runtime::Interpreter {
  public:
-  Python(std::vector<std::string> own_folders, py::object error, py::object warning)
-      : own_folders_(std::move(own_folders)),
-        error_(std::move(error)),
-        warning_(std::move(warning)) {}
+  /// `errors` is the module that holds the exceptions and the warnings.
+  explicit Python(py::object errors) : errors_(std::move(errors)) {}
+
+  /// Needs the GIL, and holds for code that has not called an op yet.
+  void skip_frames_in(std::string folder) {
+    if (std::ranges::find(own_folders_, folder) == own_folders_.end()) {
+      own_folders_.push_back(std::move(folder));
+    }
+  }
 
   Site current_site() override {
     std::uint64_t site = 0;
@@ -58,18 +63,10 @@ class Python final : public runtime::Interpreter {
     return {.file = file_of(code), .line = PyCode_Addr2Line(code, static_cast<int>(bits))};
   }
 
-  [[noreturn]] void raise_race(const std::string& report) override {
-    const py::gil_scoped_acquire gil;
-    PyErr_SetString(error_.ptr(), report.c_str());
-    throw_python_error();
-  }
-
-  void warn_of_race(const std::string& report) override {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_WarnEx(warning_.ptr(), report.c_str(), 1) != 0) {
-      throw_python_error();
-    }
-  }
+  [[noreturn]] void raise_race(const std::string& report) override { raise("RaceError", report); }
+  void warn_of_race(const std::string& report) override { warn("RaceWarning", report); }
+  [[noreturn]] void raise_limit(const std::string& text) override { raise("LimitError", text); }
+  void warn_of_limit(const std::string& text) override { warn("LimitWarning", text); }
 
   void block(c10::function_ref<void()> wait) override {
     std::optional<py::gil_scoped_release> no_gil;
@@ -91,6 +88,19 @@ class Python final : public runtime::Interpreter {
     python_error error;
     error.persist();
     throw std::move(error);
+  }
+
+  [[noreturn]] void raise(const char* type, const std::string& message) {
+    const py::gil_scoped_acquire gil;
+    PyErr_SetString(errors_.attr(type).ptr(), message.c_str());
+    throw_python_error();
+  }
+
+  void warn(const char* category, const std::string& message) {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_WarnEx(errors_.attr(category).ptr(), message.c_str(), 1) != 0) {
+      throw_python_error();
+    }
   }
 
   /// Needs the GIL only for code that this thread has not seen before.
@@ -119,10 +129,9 @@ class Python final : public runtime::Interpreter {
     return by_object_[object] = {.object = object, .number = number, .is_own = is_own};
   }
 
+  py::object errors_;
+  // The GIL guards these.
   std::vector<std::string> own_folders_;
-  py::object error_;
-  py::object warning_;
-  // The GIL guards these two.
   std::vector<PyCodeObject*> codes_;
   ska::flat_hash_map<PyCodeObject*, Code> by_object_;
 };
@@ -130,11 +139,10 @@ class Python final : public runtime::Interpreter {
 }  // namespace
 
 void bind_interpreter(py::module_& module) {
-  define(module, "report_races_with",
-         [](std::vector<std::string> own_folders, py::object error, py::object warning) {
-           runtime::set_interpreter(runtime::immortal<Python>(
-               std::move(own_folders), std::move(error), std::move(warning)));
-         });
+  static auto& python = runtime::immortal<Python>(py::module_::import("foothill.errors"));
+  runtime::set_interpreter(python);
+  define(module, "skip_frames_in",
+         [](std::string folder) { python.skip_frames_in(std::move(folder)); });
 }
 
 }  // namespace foothill::bindings

@@ -1,12 +1,14 @@
 // Copies to, from and between devices.
 
 #include <ATen/MemoryOverlap.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/copy_native.h>
 #include <ATen/ops/empty.h>
 
 #include "ops/access.h"
 #include "ops/host/alias.h"
 #include "ops/host/call.h"
+#include "ops/limits/judge.h"
 #include "ops/register.h"
 #include "ops/unsupported.h"
 #include "runtime/context.h"
@@ -165,10 +167,25 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
     submit_copy(to, from, stream, on_device(to) ? upload : download);
     return;
   }
-  runtime::announce_synchronization();
+  runtime::announce_synchronization("aten::copy_");
   runtime::synchronize(stream);
   submit_copy(to, from, stream);
   runtime::synchronize(stream);
+}
+
+/// Between devices, and to or from the host, the card runs a kernel only to gather or scatter its
+/// own side. Source: Ascend/pytorch, torch_npu/csrc/aten/ops/op_api/CopyKernelOpApi.cpp.
+void judge_copy(const at::Tensor& to, const at::Tensor& from) {
+  static const Rules rules(c10::Dispatcher::singleton().findSchemaOrThrow("aten::copy_", ""));
+  Operands operands;
+  std::size_t argument = 0;
+  for (const at::Tensor* tensor : {&to, &from}) {
+    if (to.device() == from.device() || (on_device(*tensor) && !tensor->is_contiguous())) {
+      operands.push_back({.argument = argument, .tensor = tensor->unsafeGetTensorImpl()});
+    }
+    ++argument;
+  }
+  judge(rules, operands);
 }
 
 at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
@@ -187,6 +204,9 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
   }
   if (self.is_same(source) || (self.numel() == 0 && self.sizes() == source.sizes())) {
     return self;
+  }
+  if (is_judged()) {
+    judge_copy(self, source);
   }
   if (self.device() == source.device()) {
     at::assert_no_partial_overlap(self, source);

@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
 #include <ATen/native/ResizeCommon.h>
 #include <ATen/native/TensorFactories.h>
@@ -15,6 +16,7 @@
 #include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
 
+#include "ops/limits/judge.h"
 #include "ops/register.h"
 #include "runtime/context.h"
 #include "runtime/memory/allocator.h"
@@ -44,6 +46,9 @@ at::Tensor allocate_on(std::optional<at::Device> device, std::optional<bool> pin
 at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
                  std::optional<at::Layout> /*layout*/, std::optional<at::Device> device,
                  std::optional<bool> pinned, std::optional<at::MemoryFormat> format) {
+  static const Rules rules(
+      c10::Dispatcher::singleton().findSchemaOrThrow("aten::empty", "memory_format"));
+  judge_format(rules, format);
   return allocate_on(device, pinned, [&] {
     return at::detail::empty_generic(size, &runtime::allocator(), kKeys,
                                      c10::dtype_or_default(dtype), format);

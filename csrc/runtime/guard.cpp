@@ -8,6 +8,7 @@
 #include "runtime/capture.h"
 #include "runtime/context.h"
 #include "runtime/event.h"
+#include "runtime/findings/journal.h"
 #include "runtime/immortal.h"
 #include "runtime/install.h"
 #include "runtime/memory/allocator.h"
@@ -87,10 +88,13 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   bool queryStream(const c10::Stream& stream) const override { return query(stream); }
   void synchronizeStream(const c10::Stream& stream) const override {
-    announce_synchronization();
+    announce_synchronization("Stream.synchronize");
     synchronize(stream);
   }
-  void synchronizeDevice(c10::DeviceIndex device) const override { synchronize_device(device); }
+  void synchronizeDevice(c10::DeviceIndex device) const override {
+    journal::note(journal::Kind::kSynchronization, "synchronize");
+    synchronize_device(device);
+  }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex /*device*/,
               c10::EventFlag /*flag*/) const override {
@@ -117,6 +121,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) {
+      journal::note(journal::Kind::kSynchronization, "Event.synchronize");
       as_event(event)->synchronize();
     }
   }

@@ -22,6 +22,14 @@ void Interpreter::warn_of_race(const std::string& report) {
   TORCH_WARN(report);
 }
 
+void Interpreter::raise_limit(const std::string& message) {
+  C10_THROW_ERROR(Error, message);
+}
+
+void Interpreter::warn_of_limit(const std::string& message) {
+  TORCH_WARN(message);
+}
+
 Interpreter& interpreter() {
   return *current();
 }

@@ -31,6 +31,8 @@ class Interpreter {
 
   [[noreturn]] virtual void raise_race(const std::string& report);
   virtual void warn_of_race(const std::string& report);
+  [[noreturn]] virtual void raise_limit(const std::string& message);
+  virtual void warn_of_limit(const std::string& message);
 
   /// Runs `wait` without the GIL, in case the thread that it waits for needs it.
   virtual void block(c10::function_ref<void()> wait) { wait(); }

@@ -1,6 +1,6 @@
 #include "runtime/limits.h"
 
-#include <c10/util/Exception.h>
+#include <c10/util/StringUtil.h>
 
 #include <atomic>
 #include <set>
@@ -15,6 +15,7 @@ namespace foothill::runtime::limits {
 namespace {
 
 std::atomic<Severity> limit_severity = Severity::kOff;
+std::atomic<bool> just_in_time = false;
 
 bool is_first_at(Site site, const std::string& message) {
   static auto& warned = immortal<std::set<std::pair<Site, std::string>>>();
@@ -41,11 +42,22 @@ void refuse(const char* op, const std::string& message) {
     return;
   }
   journal::note(journal::Kind::kRefusal, op, message, site);
-  TORCH_CHECK(limit_severity != Severity::kError, message, "\nfoothill: the chip refuses this ", op,
-              ". To go on and list every such call, use --limits warn.");
-  if (is_first_at(site, message)) {
-    TORCH_WARN("foothill: the chip would refuse this ", op, ": ", message);
+  if (limit_severity == Severity::kError) {
+    interpreter().raise_limit(c10::str(message, "\nfoothill: the chip refuses this ", op,
+                                       ". To go on and list every such call, use --limits warn."));
   }
+  if (is_first_at(site, message)) {
+    interpreter().warn_of_limit(
+        c10::str("foothill: the chip would refuse this ", op, ": ", message));
+  }
+}
+
+void set_compiles_just_in_time(bool on) noexcept {
+  just_in_time = on;
+}
+
+bool compiles_just_in_time() noexcept {
+  return just_in_time.load(std::memory_order_relaxed);
 }
 
 }  // namespace foothill::runtime::limits

@@ -15,4 +15,9 @@ bool enforced() noexcept;
 /// Does nothing under `off`, or for what `foothill.allow` names. Not to be called under the lock.
 void refuse(const char* op, const std::string& message);
 
+/// `set_compile_mode(jit_compile=True)` sends a card's ops through a compiler whose limits on
+/// dtypes and dimensions are not public, so none are judged then.
+void set_compiles_just_in_time(bool on) noexcept;
+bool compiles_just_in_time() noexcept;
+
 }  // namespace foothill::runtime::limits

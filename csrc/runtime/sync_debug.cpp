@@ -4,6 +4,8 @@
 
 #include <atomic>
 
+#include "runtime/findings/journal.h"
+
 namespace foothill::runtime {
 namespace {
 
@@ -20,7 +22,8 @@ void set_sync_debug_mode(int mode) {
   current_mode = mode;
 }
 
-void announce_synchronization() {
+void announce_synchronization(const char* op) {
+  journal::note(journal::Kind::kSynchronization, op);
   constexpr const char* kMessage = "called a synchronizing NPU operation";
   TORCH_CHECK(current_mode != 2, kMessage);
   if (current_mode == 1) {

@@ -7,6 +7,6 @@ int sync_debug_mode() noexcept;
 void set_sync_debug_mode(int mode);
 
 /// Call it before such a wait.
-void announce_synchronization();
+void announce_synchronization(const char* op);
 
 }  // namespace foothill::runtime

@@ -5,7 +5,15 @@ Importing this package imports no torch and changes nothing.
 
 from foothill.activation import enable
 from foothill.allowance import allow
-from foothill.errors import RaceError, RaceWarning
+from foothill.errors import LimitError, LimitWarning, RaceError, RaceWarning
 from foothill.options import OptionError
 
-__all__ = ["OptionError", "RaceError", "RaceWarning", "allow", "enable"]
+__all__ = [
+    "LimitError",
+    "LimitWarning",
+    "OptionError",
+    "RaceError",
+    "RaceWarning",
+    "allow",
+    "enable",
+]

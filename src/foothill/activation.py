@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from foothill import options
+from foothill.report import collection
 
 SITE = Path(__file__).parent / "site"
 ACTIVE = "FOOTHILL_ACTIVE"
@@ -34,6 +35,8 @@ def environment(given: Mapping[str, object]) -> dict[str, str]:
     for option in options.OPTIONS:
         if given.get(option.name) is not None:
             variables[option.variable] = str(getattr(resolved, option.name))
+    if variables.get("FOOTHILL_REPORT") not in (None, os.environ.get("FOOTHILL_REPORT")):
+        variables[collection.JOURNALS] = ""  # Those of an outer run belong to its own report.
     return variables
 
 
@@ -59,10 +62,12 @@ def enable(**given: object) -> None:
         from foothill import backend
 
         first_time = not backend.is_installed()
-        backend.install(resolved)
+        backend.install(resolved, variables)
         if first_time:
             _warn_of_cached_answers()
-    os.environ.update(variables)
+    else:
+        os.environ.update(variables)
+        collection.journal_folder(resolved)  # The children may be the only ones to import torch.
     expose_torch_npu()
 
 

@@ -7,14 +7,15 @@ import dataclasses
 import importlib
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
 import torch
 from torch.utils import backend_registration
 
-from foothill.errors import RaceError, RaceWarning
 from foothill.options import OptionError, Options
+from foothill.report import collection
 
 TORCH_VERSION = "2.13.0"
 
@@ -37,19 +38,24 @@ def is_installed() -> bool:
     return _installed is not None
 
 
-def install(options: Options) -> None:
-    """Registers the device. A later call can change the options until the device is used."""
+def install(options: Options, variables: Mapping[str, str] | None = None) -> None:
+    """Registers the device. A later call can change the options until the device is used.
+
+    `variables` go into the environment, unless the call is refused.
+    """
     global _installed
-    if options == _installed:
-        return
     if _installed is None:
         _check_torch()
         _check_process()
-    else:
+    elif options != _installed:
         _check_change(_installed, options)
+    os.environ.update(variables or {})
+    if options == _installed:
+        return
     _configure(options)
     if _installed is None:
         _register()
+    _configure_checks(options)
     _installed = options
 
 
@@ -105,19 +111,26 @@ def _configure(options: Options) -> None:
 
     if options.driver == "cann":
         _C.use_cann()
-        _C.set_race_mode("off")  # The checker needs the emulator.
-        _C.set_limit_mode("off")  # A card enforces its own.
     else:
         _C.use_emulator(options.chip, options.devices, options.card_memory)
-        _C.set_race_mode(options.races)
-        _C.set_limit_mode(options.limits)
+
+
+def _configure_checks(options: Options) -> None:
+    from foothill import _C
+
+    # The checker needs the emulator, and a card enforces its own limits.
+    emulated = options.driver == "emulator"
+    _C.set_race_mode(options.races if emulated else "off")
+    _C.set_limit_mode(options.limits if emulated else "off")
+    _C.write_journal_to(os.fsencode(collection.journal_folder(options)))
 
 
 def _register() -> None:
     from foothill import _C, patches
 
-    own_folders = [f"{Path(file).parent}{os.sep}" for file in (torch.__file__, __file__)]
-    _C.report_races_with(own_folders, RaceError, RaceWarning)
+    for file in (torch.__file__, __file__):
+        _C.skip_frames_in(f"{Path(file).parent}{os.sep}")
+    _C.skip_frames_in("<eval_with_key>")  # The code that torch.fx writes.
     _C.install()
     backend_registration.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", publish("torch"))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
-import signal
 import sys
 from collections.abc import Sequence
 
-from foothill import activation, info, options
+from foothill import activation, info, launch, options
+
+_UNSET = {"memory": "the chip's", "report": "none"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False)
     defaults = options.Options()
     for option in options.OPTIONS:
-        default = getattr(defaults, option.name) or "the chip's"
+        default = getattr(defaults, option.name) or _UNSET[option.name]
         shared.add_argument(
             f"--{option.name}",
             help=f"{option.meaning}: {option.accepts()} (default: {option.variable}, or {default})",
@@ -62,18 +62,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(command: list[str], variables: dict[str, str]) -> int:
-    """Becomes the command, so that its signals and its exit code are its own."""
     if command[:1] == ["--"]:
         command = command[1:]
     if not command or not command[0]:
         print("foothill: nothing to run. Try: foothill run -- python train.py", file=sys.stderr)
         return 2
-    # Python ignores these two, and the command would inherit that.
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], command, os.environ | variables)
-    except OSError as error:
-        hint = f" Try: foothill run -- python {command[0]}" if command[0].endswith(".py") else ""
-        print(f"foothill: cannot run {command[0]!r}: {error.strerror}.{hint}", file=sys.stderr)
-        return 127 if isinstance(error, FileNotFoundError) else 126
+    return launch.run(command, variables)

@@ -11,3 +11,15 @@ class RaceWarning(RuntimeWarning):
     """The same, under `--races warn`."""
 
     __module__ = "foothill"
+
+
+class LimitError(RuntimeError):
+    """A call that the chip refuses. The message starts with the card's own words."""
+
+    __module__ = "foothill"
+
+
+class LimitWarning(UserWarning):
+    """The same under `--limits warn`, and the warnings that a card itself gives."""
+
+    __module__ = "foothill"

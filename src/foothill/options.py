@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ MAX_DEVICES = 16
 _SMALLEST_CARD = 2 << 20  # One segment of the allocator.
 _LARGEST_CARD = 1 << 50
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", re.ASCII)
+_REPORT_SUFFIXES = (".html", ".htm", ".json", ".md")
 _CHIP_FAMILIES = {"a2": "910b2", "a3": "9109391", "310p": "310p3"}
 
 
@@ -49,6 +51,17 @@ def _parse_memory(text: str) -> int | None:
         return None
     size = int(Decimal(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
     return size if _SMALLEST_CARD <= size <= _LARGEST_CARD else None
+
+
+def _parse_report(text: str) -> str | None:
+    """Checked now, so that a long run does not end with nowhere to write."""
+    try:
+        path = Path(text).expanduser().absolute()
+        folder = next(parent for parent in path.parents if parent.exists())
+        writable = folder.is_dir() and os.access(folder, os.W_OK) and not path.is_dir()
+    except (OSError, RuntimeError, ValueError):
+        return None
+    return str(path) if writable and path.suffix.lower() in _REPORT_SUFFIXES else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +101,12 @@ OPTIONS = (
     ),
     _choice("races", "what a race between streams does", "error", "warn", "off"),
     _choice("limits", "what an op that the chip refuses does", "error", "warn", "off"),
+    Option(
+        "report",
+        "where to write the portability report",
+        lambda: "a file ending in .html, .json or .md, in a place that can be written",
+        _parse_report,
+    ),
     _choice("driver", "what stands behind the device", "emulator", "cann"),
 )
 
@@ -100,6 +119,7 @@ class Options:
     races: str = "error"
     limits: str = "error"
     driver: str = "emulator"
+    report: str | None = None
 
     @property
     def card_memory(self) -> int:

@@ -18,8 +18,10 @@ def apply() -> None:
     _name_the_dlpack_device()
     _send_storages_through_the_host()
     _let_lazy_modules_move()
+    _print_from_the_host()
     after_import("torch._dynamo", _extend_dynamo)
     after_import("torch._inductor.compile_fx", _extend_inductor)
+    after_import("torch._inductor.scheduler", _schedule_as_for_the_cpu)
 
 
 def _name_the_dlpack_device() -> None:
@@ -64,6 +66,16 @@ def _let_lazy_modules_move() -> None:
     )
 
 
+def _print_from_the_host() -> None:
+    """Formatting casts to float64, which the chip would warn of. The vendor copies first, too."""
+    original = torch._tensor_str._tensor_str
+
+    def _tensor_str(self: torch.Tensor, indent: int) -> Any:
+        return original(self.cpu() if self.device.type == "npu" else self, indent)
+
+    torch._tensor_str._tensor_str = _tensor_str
+
+
 def _extend_dynamo(_module: Any) -> None:
     """Through Dynamo's own tables, but only once it is loaded: importing it takes a second."""
     from foothill.compiler import backends, tracing
@@ -78,3 +90,13 @@ def _extend_inductor(module: Any) -> None:
 
     inductor.register()
     module.compile_fx = inductor.with_npu(module.compile_fx, module.compile_fx_inner)
+
+
+def _schedule_as_for_the_cpu(module: Any) -> None:
+    """Inductor asks this to keep fusions that were made for Triton away from C++ kernels."""
+
+    def is_cpu(self: Any) -> bool:
+        device = self.get_device()
+        return device is not None and device.type in ("cpu", "npu")
+
+    module.BaseSchedulerNode.is_cpu = is_cpu

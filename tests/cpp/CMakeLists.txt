@@ -31,7 +31,7 @@ add_sanitized_tests(tsan thread)
 set_target_properties(tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(runtime_tests
-  allocator_test.cpp block_cache_test.cpp copy_test.cpp guarded_driver.cpp)
+  allocator_test.cpp block_cache_test.cpp copy_test.cpp dtype_table_test.cpp guarded_driver.cpp)
 set_target_properties(runtime_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_RELOCATABLE ON)
 target_link_libraries(runtime_tests PRIVATE foothill_ops GTest::gtest_main)
 

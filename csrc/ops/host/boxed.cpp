@@ -4,6 +4,7 @@
 #include <c10/util/CallOnce.h>
 
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "ops/host/call.h"
@@ -31,10 +32,21 @@ void adopt_all(HostCall& call, c10::IValue& value) {
   }
 }
 
+void make_contiguous(std::span<c10::IValue> results) {
+  for (c10::IValue& result : results) {
+    if (result.toTensor().defined() && !result.toTensor().is_contiguous()) {
+      result = result.toTensor().contiguous();
+    }
+  }
+}
+
 void run_boxed(const Plan& plan, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   const std::size_t count = plan.arguments.size();
   const std::size_t first = stack.size() - count;
   c10::SmallVector<c10::IValue, 6> originals;
+  if (plan.rules.adjustment != nullptr && has_chip_numerics()) {
+    plan.rules.adjustment(std::span(stack).last(count));
+  }
   HostCall call(plan);
   for (std::size_t index = 0; index < count; ++index) {
     c10::IValue& value = stack[first + index];
@@ -60,13 +72,20 @@ void run_boxed(const Plan& plan, const c10::OperatorHandle& op, torch::jit::Stac
     add_indexed_accesses(call.accesses(), plan.arguments[0], torch::jit::last(stack, count));
   }
   const int level = plan.is_product ? runtime::deterministic_level() : 0;
-  call.run([&] { call_cpu_kernel(plan, op, stack, call.stream().device_index(), level); },
-           [&] {
-             for (std::size_t index = first; index < stack.size(); ++index) {
-               adopt_all(call, stack[index]);
-             }
-           },
-           [&] { return record_cpu_kernel(plan, op, stack, call, level); });
+  const auto kernel = [&] {
+    call_cpu_kernel(plan, op, stack, call.stream().device_index(), level);
+    if (plan.rules.has_contiguous_results && has_chip_numerics()) {
+      make_contiguous(std::span(stack).subspan(first));
+    }
+  };
+  call.run(
+      kernel,
+      [&] {
+        for (std::size_t index = first; index < stack.size(); ++index) {
+          adopt_all(call, stack[index]);
+        }
+      },
+      [&] { return record_cpu_kernel(plan, op, stack, call, level); });
 }
 
 class BoxedKernel final : public c10::OperatorKernel {

@@ -26,6 +26,9 @@ at::Tensor HostCall::argument(std::size_t index, const at::Tensor& tensor) {
   }
   const Plan::Argument& argument = plan_.arguments[index];
   const c10::Device device = tensor.device();
+  if (is_judged_) {
+    operands_.push_back({.argument = index, .tensor = tensor.unsafeGetTensorImpl()});
+  }
   if (device.type() == runtime::kNpu && (device_ < 0 || device_ == device.index())) {
     refuse_unless_dense(tensor.key_set());
     device_ = device.index();
@@ -62,12 +65,15 @@ void HostCall::prepare() {
   }
   TORCH_CHECK_NOT_IMPLEMENTED(runtime::driver().host_addressable(), "foothill: ", plan_.name,
                               " needs device memory that the host can address, as the emulator's");
+  if (is_judged_ && judge(plan_.rules, operands_)) {
+    waits_after_ = true;
+  }
   if (uploads_arguments_ || waits_after_) {
     if (runtime::Capture::any()) {
       runtime::Capture::refuse(
           stream(), c10::str(plan_.name, " (which makes the host wait, as .item() does)"));
     }
-    runtime::announce_synchronization();
+    runtime::announce_synchronization(plan_.name);
   }
   if (uploads_arguments_) {  // A card would fetch them with a blocking copy.
     runtime::synchronize(stream());

@@ -7,6 +7,7 @@
 
 #include "ops/host/frame.h"
 #include "ops/host/plan.h"
+#include "ops/limits/judge.h"
 #include "runtime/submit.h"
 
 namespace foothill::ops {
@@ -26,6 +27,7 @@ class HostCall {
   explicit HostCall(const Plan& plan)
       : plan_(plan),
         frame_(/*may_escape=*/!plan.is_built_in),
+        is_judged_(is_judged()),
         waits_after_(plan.waits == Plan::Waits::kAlways) {}
 
   /// What the kernel gets for a tensor in argument `index`. The tensor must outlive this call.
@@ -35,7 +37,7 @@ class HostCall {
   /// The host has to wait for this call, though not for every call of the op.
   void wait_for_it() { waits_after_ = true; }
 
-  /// Refuses mixed devices. Host arguments are safe to read afterwards.
+  /// Refuses mixed devices, and what the chip would. Host arguments are safe to read afterwards.
   void prepare();
   runtime::Accesses& accesses() { return accesses_; }
 
@@ -63,6 +65,8 @@ class HostCall {
   c10::DeviceIndex device_ = -1;
   std::optional<Stray> stray_;
   bool uploads_arguments_ = false;
+  Operands operands_;
+  bool is_judged_;
   bool waits_after_;
 };
 

@@ -7,11 +7,8 @@
 #include <array>
 #include <span>
 #include <string_view>
-#include <unordered_set>
 
 #include "ops/host/products.h"
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
 
 namespace foothill::ops {
 namespace {
@@ -111,13 +108,6 @@ Plan::Waits waits_of(const c10::OperatorHandle& op) {
   return waits ? Plan::Waits::kAlways : Plan::Waits::kNever;
 }
 
-/// The checker remembers an op's name for longer than another library may keep the op.
-const char* interned(const std::string& name) {
-  static auto& names = runtime::immortal<std::unordered_set<std::string>>();
-  const runtime::Lock lock;
-  return names.insert(name).first->c_str();
-}
-
 bool listed(std::span<const OpArgument> table, const OpArgument& row) {
   return std::ranges::find(table, row) != table.end();
 }
@@ -142,7 +132,8 @@ Kind kind_of(const c10::TypePtr& type) {
 }  // namespace
 
 Plan::Plan(const c10::OperatorHandle& op)
-    : name(interned(op.schema().name())),
+    : rules(op),
+      name(rules.name),
       waits(waits_of(op)),
       is_product(ops::is_product(op.schema())),
       is_built_in(ops::is_built_in(op.schema().name())) {

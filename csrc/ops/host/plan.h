@@ -7,9 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace c10 {
-class OperatorHandle;
-}
+#include "ops/limits/rules.h"
 
 namespace foothill::ops {
 
@@ -46,6 +44,7 @@ struct Plan {
   /// When the host has to wait for the op on a card, to learn a value or a shape.
   enum class Waits : std::uint8_t { kNever, kAlways, kForMasks, kWithoutOutputSize };
 
+  Rules rules;
   /// Lives for ever.
   const char* name;
   std::vector<Argument> arguments;

@@ -68,8 +68,8 @@ class Kernel<Result(Args...)> {
   explicit Kernel(const c10::OperatorHandle& op) : op_(op.typed<Result(Args...)>()), plan_(op) {}
 
   Result operator()(Args... args) {
-    // Only the boxed kernel can record an op, or run one at a deterministic level.
-    if (runtime::Capture::any() ||
+    // Only the boxed kernel can record an op, adjust it, or run it at a deterministic level.
+    if (runtime::Capture::any() || (plan_.rules.adjustment != nullptr && has_chip_numerics()) ||
         (plan_.is_product && runtime::deterministic_level() >= runtime::kPositionInvariant)) {
       return c10::impl::BoxedKernelWrapper<Result(Args...)>::call(boxed_, op_, {}, args...);
     }

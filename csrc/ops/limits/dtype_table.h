@@ -40,7 +40,7 @@ inline constexpr Dtypes kAny = kBool | kU8 | kU16 | kU32 | kU64 | kI8 | kI16 | k
 
 }  // namespace dtypes
 
-/// The dtypes that one of the card's kernels takes. A call whose tensors are all empty is not
+/// The dtypes that one of the card's kernels takes. A call with an empty input is not
 /// judged. An overload may have several rows, one for each argument.
 struct DtypeRow {
   /// Overloads of aten, with spaces between them: "mm mm.out", "add.Tensor add_.Tensor".

@@ -11,6 +11,7 @@
 #include "driver/visible_devices.h"
 #include "runtime/capture.h"
 #include "runtime/context.h"
+#include "runtime/findings/journal.h"
 #include "runtime/immortal.h"
 #include "runtime/lock.h"
 #include "runtime/memory/device_memory.h"
@@ -66,17 +67,24 @@ Block* find_block(const void* data) {
   return found == memory().blocks.end() ? nullptr : found->second;
 }
 
-void tell_profiler(const Block& block, int sign) {
+void report_change(const Block& block, int sign) {
   const DeviceStats& stats = memory_of(block).cache().stats();
   c10::reportMemoryUsageToProfiler(block.data, sign * static_cast<std::int64_t>(block.size),
                                    total(stats.allocated_bytes), total(stats.reserved_bytes),
                                    block.segment->stream.device());
+  if (journal::is_on()) {
+    static const std::size_t capacity = releasing_driver().chip().memory;
+    journal::note({.device = block.segment->stream.device_index(),
+                   .allocated = static_cast<std::size_t>(total(stats.allocated_bytes)),
+                   .reserved = static_cast<std::size_t>(total(stats.reserved_bytes)),
+                   .capacity = capacity});
+  }
 }
 
 void count_as_allocated(Block& block, Site site) {
   races::allocated(block.data, block.segment->stream, site);
   memory_of(block).cache().allocate(block);
-  tell_profiler(block, 1);
+  report_change(block, 1);
 }
 
 void delete_block(void* data) {
@@ -276,7 +284,7 @@ bool release(void* data) noexcept {
   DeviceMemory& device = memory_of(block);
   if (block.state == Block::State::kAllocated) {
     device.cache().free(block);
-    tell_profiler(block, -1);
+    report_change(block, -1);
     races::freed(block.data);
   }
   if (!device.held().hold(&block, block.data, block.size)) {

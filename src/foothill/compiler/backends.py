@@ -17,14 +17,15 @@ def _compile(
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch.aot_autograd import make_boxed_func
 
-    from foothill.compiler import levels
+    from foothill.compiler import levels, limits
     from foothill.compiler.replay import Replayer, only_card
 
     def run(graph: torch.fx.GraphModule, _inputs: Sequence[Any]) -> Any:
-        function = make_boxed_func(graph.forward)
+        function = limits.exempt(make_boxed_func(graph.forward))
         card = only_card(graph.graph) if replay else None
         return function if card is None else Replayer(function, card)
 
+    limits.judge(module)
     with levels.compiling({}) as decompositions:
         return aot_autograd(fw_compiler=run, decompositions=decompositions)(module, inputs)
 

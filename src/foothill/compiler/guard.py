@@ -10,7 +10,7 @@ from foothill import _C
 
 
 def install_npu_deterministic_level_guard() -> bool:
-    """Has Dynamo compile the frame that it is tracing anew for another level. False if it is not."""
+    """Ties the frame that Dynamo is tracing to the current level. False outside tracing."""
     context = torch._guards.TracingContext.try_get()
     if context is None:
         return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,18 @@ from torch._inductor import config, custom_graph_pass
 from torch._inductor.codegen import common, cpp, cpu_device_op_overrides, wrapper
 from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.dependencies import MemoryDep
+from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch._inductor.virtualized import V
 
 from foothill import _C
-from foothill.compiler import levels, replay
+from foothill.compiler import levels, limits, replay
 
 # In the tag that Inductor and AOTAutograd put in the keys of their caches on disk.
 _TAG = " foothill "
 _REPLAYED = " replayed"
+
+# Inductor takes any device that it does not know for a GPU, and reads these settings for it.
+_AS_FOR_THE_CPU = {"cuda_backend": "cpp", "split_reductions": False, "triton.cudagraphs": False}
 
 
 class _KernelGroup(cpp.KernelGroup):
@@ -81,6 +86,8 @@ class _Wrapper(_OnCard):
 
     def generate_after_suffix(self, result: Any) -> None:
         super().generate_after_suffix(result)
+        result.writeline("from foothill.compiler.limits import exempt")
+        result.writeline("call = exempt(call)")
         card = replay.only_card(V.graph.graph)
         if card is not None and torch.compiler.config.cache_key_tag.endswith(_REPLAYED):
             mutated = tuple(V.graph.mutated_input_idxs)
@@ -119,10 +126,13 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
             given = (inner_compile, config_patches, decompositions, *args)
             return compile_fx(model_, example_inputs_, *given, **kwargs)
 
+        limits.judge(model_)
+        _C.skip_frames_in(cache_dir())
         patches = dict(config_patches or {})
         replayed = patches.get("triton.cudagraphs", config.triton.cudagraphs)
-        patches["triton.cudagraphs"] = False
+        patches |= _AS_FOR_THE_CPU
         tag += f"{_TAG}{_source_digest()} level {_C.deterministic_level()}"
+        tag += f" limits {_C.limits_enforced()} {os.environ.get('TORCH_NPU_USE_COMPATIBLE_IMPL')}"
         tagged = torch.compiler.config.patch(cache_key_tag=tag + (_REPLAYED if replayed else ""))
         with config.patch(patches):
             table = select_decomp_table() if decompositions is None else decompositions

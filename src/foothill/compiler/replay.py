@@ -81,8 +81,6 @@ class Replayer:
     """Wraps a function of a list of inputs. For each set of shapes, the first call runs it, the
     second captures it, and that and the later ones replay it."""
 
-    _boxed_call = True
-
     def __init__(
         self,
         function: Boxed,
@@ -92,6 +90,7 @@ class Replayer:
     ) -> None:
         """With `reuses_inputs`, the function may keep its results in the memory of its inputs."""
         self.function, self.mutated, self.reuses_inputs = function, mutated, reuses_inputs
+        self._boxed_call = True  # On the instance, where `functools.wraps` finds it.
         self.stream = npu.Stream(device, priority=-1)
         self.pool = npu.graph_pool_handle()
         self._recordings: dict[Hashable, _Recording | None] = {}

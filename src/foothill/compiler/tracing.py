@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import types
 from typing import Any
 
 import torch
@@ -25,8 +27,9 @@ class _Interface(device_interface.DeviceInterface):
 
         @staticmethod
         def get_device_properties(device: Any = None) -> Any:
-            # Inductor asks before it forks, and that must not be what initialises the device.
-            return npu.get_device_properties(device) if npu.is_initialized() else None
+            # Inductor's kernels run on the host. It asks before it forks, too, and that must not
+            # be what initialises the device.
+            return types.SimpleNamespace(multi_processor_count=os.cpu_count())
 
     current_device = staticmethod(npu.current_device)
     set_device = staticmethod(npu.set_device)

@@ -1,4 +1,4 @@
-"""Settings that tune a card. They are stored, and have no effect on the emulator."""
+"""Settings that tune a card. They are stored, and all but `jitCompile` have no effect here."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import torch
 
+from foothill import _C
 from foothill.npu.devices import get_device_properties
 
 config = SimpleNamespace(allow_internal_format=False)
@@ -21,6 +22,7 @@ def set_option(option: dict[str, object]) -> None:
     if not isinstance(option, dict):
         raise TypeError("npu option must be a dict.")
     _options.update({name: str(value) for name, value in option.items()})
+    _C.set_jit_compile(not is_jit_compile_false())
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:

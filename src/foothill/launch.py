@@ -1,0 +1,77 @@
+"""Runs the command of `foothill run`, so that its signals and its exit code stay its own."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import resource
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from foothill import options
+from foothill.report.collection import JOURNALS, Collection
+
+_PASSED_ON = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
+_PR_SET_PDEATHSIG = 1
+
+
+def run(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    os.environ.update(variables)
+    resolved = options.resolve()
+    if resolved.report is None or os.environ.get(JOURNALS):
+        _become(command)
+    collection = Collection(resolved, command)
+    exit_code = _supervise(command)
+    written = collection.finish(exit_code)
+    if exit_code < 0:
+        _die_of(-exit_code)
+    return exit_code or int(not written)
+
+
+def _become(command: Sequence[str]) -> NoReturn:
+    # Python ignores these two, and the command would inherit that.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], list(command))
+    except OSError as error:
+        hint = f" Try: foothill run -- python {command[0]}" if command[0].endswith(".py") else ""
+        print(f"foothill: cannot run {command[0]!r}: {error.strerror}.{hint}", file=sys.stderr)
+        sys.stderr.flush()
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def _supervise(command: Sequence[str]) -> int:
+    """The exit code, or minus the signal. Signals stay blocked, so that the report gets written."""
+    watched = _PASSED_ON | {signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+    if (child := os.fork()) == 0:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        _become(command)
+    while True:
+        received = signal.sigwaitinfo(watched)
+        if received.si_signo == signal.SIGCHLD:
+            ended, status = os.waitpid(child, os.WNOHANG)
+            if ended:
+                return os.waitstatus_to_exitcode(status)
+        elif received.si_code <= 0:  # From a process. The terminal's reach the command anyway.
+            os.kill(child, received.si_signo)
+
+
+def _die_of(number: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The command's core is the one to keep.
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+    os.kill(os.getpid(), number)

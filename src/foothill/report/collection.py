@@ -1,0 +1,67 @@
+"""Who gathers the journals: `foothill run`, or else the first process that has the device."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from foothill.options import Options
+
+JOURNALS = "FOOTHILL_JOURNALS"
+
+
+class Collection:
+    """Makes a folder for the journals of this process and of its later children."""
+
+    def __init__(self, options: Options, command: Sequence[str]) -> None:
+        assert options.report is not None
+        self._options, self._command, self._path = options, list(command), Path(options.report)
+        self._folder = Path(tempfile.mkdtemp(prefix="foothill-journals-"))
+        self._process = os.getpid()
+        os.environ[JOURNALS] = str(self._folder)
+
+    def finish(self, exit_code: int | None = None) -> bool:
+        """Writes the report. If that fails, it goes to standard error and the result is False."""
+        if os.getpid() != self._process:  # A forked child inherits the exit handlers.
+            return True
+        from foothill.report import journals, pages, summary
+
+        records = journals.read(self._folder)
+        report = summary.summarise(records, self._options, self._command, exit_code)
+        shutil.rmtree(self._folder, ignore_errors=True)
+        try:
+            _replace(self._path, pages.render(report, self._path.suffix.lower()))
+        except OSError as error:
+            print(pages.render(report, ".md"), file=sys.stderr)
+            print(f"foothill: cannot write {self._path}: {error.strerror}", file=sys.stderr)
+            return False
+        counts = ", ".join(f"{key} {len(report[key])}" for key, *_ in pages.SECTIONS)
+        print(f"foothill: wrote {self._path} ({counts})", file=sys.stderr)
+        return True
+
+
+def journal_folder(options: Options) -> str:
+    """Where this process writes. If nobody gathers journals yet, it will when it exits."""
+    if options.report is None:
+        return ""
+    if not os.environ.get(JOURNALS):
+        atexit.register(Collection(options, sys.orig_argv).finish)
+    return os.environ[JOURNALS]
+
+
+def _replace(path: Path, text: str) -> None:
+    """An earlier report stays whole until the new one is."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.getpid()}.draft")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="replace")
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

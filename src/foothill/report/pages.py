@@ -1,0 +1,77 @@
+"""The report as HTML, Markdown or JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+# The key in the report, a title, and what the reader should make of it.
+SECTIONS = (
+    ("refusals", "Refused by the chip", "These calls fail on a card."),
+    ("races", "Races", "These give wrong values on a card, some of the time."),
+    ("differences", "Other results", "These run on a card, but not as on the CPU."),
+    ("fallbacks", "CPU fallbacks", "The card has no kernel for these, so data goes down and up."),
+    (
+        "unverified",
+        "Not verified",
+        "The vendor does not list these dtypes for these ops. Most work.",
+    ),
+    ("synchronizations", "Host synchronisations", "Here the host waits for the card."),
+)
+_MOST_PLOTS = 16
+_PLOT_WIDTH, _PLOT_HEIGHT = 800, 120
+
+
+def render(report: Mapping[str, Any], suffix: str) -> str:
+    if suffix == ".json":
+        return json.dumps(report, indent=1) + "\n"
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=suffix != ".md",
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"size": _size, "code": _code, "steps": _steps, "shell": shlex.join}
+    template = environment.get_template("report.md" if suffix == ".md" else "report.html")
+    return template.render(
+        report=report,
+        sections=SECTIONS,
+        unchecked=[name for name, mode in report["settings"].items() if mode == "off"],
+        most_plots=_MOST_PLOTS,
+        width=_PLOT_WIDTH,
+        height=_PLOT_HEIGHT,
+    )
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.4g} {unit}"
+        count /= 1024
+    return f"{count:.2f} GiB"
+
+
+def _code(text: object) -> str:
+    """A code span that is safe in a cell of a Markdown table."""
+    flat = " ".join(str(text).split()).replace("|", "\\|")
+    fence = "`" * (1 + max(map(len, re.findall("`+", flat)), default=0))
+    return f"{fence} {flat} {fence}" if flat else ""
+
+
+def _steps(samples: Sequence[Sequence[float]], column: int, top: float) -> str:
+    """The outline of the area under one column of the samples, as an SVG path."""
+    first, last = samples[0][0], samples[-1][0]
+    span = (last - first) * 1.01 or 1
+    moves = [
+        f"H{(sample[0] - first) / span * _PLOT_WIDTH:.1f}"
+        f"V{(1 - sample[column] / (top or 1)) * _PLOT_HEIGHT:.1f}"
+        for sample in samples
+    ]
+    return f"M0 {_PLOT_HEIGHT}{''.join(moves)}H{_PLOT_WIDTH}V{_PLOT_HEIGHT}Z"

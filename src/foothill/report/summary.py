@@ -1,0 +1,114 @@
+"""Merges the journals into the report's one model, which is also its JSON."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import linecache
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from foothill.options import Options
+from foothill.report.journals import Entry, Sample
+
+FORMAT_VERSION = 1
+
+# The report's lists, by the kind of entry that fills them.
+_LISTS = {
+    "refusal": "refusals",
+    "race": "races",
+    "difference": "differences",
+    "fallback": "fallbacks",
+    "op": "unverified",
+    "synchronization": "synchronizations",
+}
+
+
+def summarise(
+    records: Iterable[Entry | Sample],
+    options: Options,
+    command: Sequence[str],
+    exit_code: int | None,
+) -> dict[str, Any]:
+    everything = list(records)
+    entries = [record for record in everything if isinstance(record, Entry)]
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": list(command),
+        "exit_code": exit_code,
+        "chip": options.chip,
+        "settings": {"races": options.races, "limits": options.limits},
+        "processes": len({record.process for record in everything}),
+        **{
+            name: _findings(entry for entry in entries if entry.kind == kind and _matters(entry))
+            for kind, name in _LISTS.items()
+        },
+        "memory": _memory([record for record in everything if isinstance(record, Sample)]),
+    }
+
+
+@functools.cache
+def _verified() -> dict[str, list[str]]:
+    table: dict[str, list[str]] = {}
+    dtypes: list[str] = []
+    for line in Path(__file__).with_name("verified.txt").read_text().splitlines():
+        if line.startswith("["):
+            dtypes = line.strip("[]").split()
+        elif not line.startswith("#"):
+            table |= dict.fromkeys(line.split(), dtypes)
+    return table
+
+
+def _matters(entry: Entry) -> bool:
+    if entry.kind != "op":
+        return True
+    dtypes = _verified().get(entry.op.removeprefix("aten::").rstrip("_"))
+    return dtypes is not None and entry.detail not in dtypes
+
+
+def _findings(entries: Iterable[Entry]) -> list[dict[str, Any]]:
+    groups = collections.defaultdict(list)
+    for entry in entries:
+        # One line can race on many blocks and streams, and each has a report of its own.
+        detail = "" if entry.kind == "race" else entry.detail
+        groups[entry.file, entry.line, entry.op, detail].append(entry)
+    findings: list[dict[str, Any]] = [
+        {
+            "file": _relative(file),
+            "line": line,
+            "source": linecache.getline(file, line).strip()[:200],
+            "op": op,
+            "detail": group[0].detail,
+            "count": sum(entry.count for entry in group),
+            "processes": len({entry.process for entry in group}),
+        }
+        for (file, line, op, _), group in sorted(groups.items())
+    ]
+    return sorted(findings, key=lambda finding: -finding["count"])
+
+
+def _relative(file: str) -> str:
+    with contextlib.suppress(ValueError, OSError):
+        return str(Path(file).relative_to(Path.cwd()))
+    return file
+
+
+def _memory(samples: list[Sample]) -> list[dict[str, Any]]:
+    start = min((sample.milliseconds for sample in samples), default=0)
+    groups = collections.defaultdict(list)
+    for sample in samples:
+        groups[sample.process, sample.card].append(sample)
+    cards: list[dict[str, Any]] = [
+        {
+            "process": process,
+            "card": card,
+            "capacity": group[0].capacity,
+            "peak_allocated": max(sample.allocated for sample in group),
+            "peak_reserved": max(sample.reserved for sample in group),
+            "samples": [[(s.milliseconds - start) / 1000, s.allocated, s.reserved] for s in group],
+        }
+        for (process, card), group in groups.items()
+    ]
+    return sorted(cards, key=lambda card: -card["peak_reserved"])
