@@ -12,7 +12,7 @@ CXX_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
 CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.cmake' -o -name CMakeLists.txt)
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
-.PHONY: demo test lint format test-cpp test-python test-slow benchmark schema develop clean
+.PHONY: demo test lint format test-cpp test-python test-slow benchmark schema coverage-page develop clean
 
 demo: .venv/built
 	foothill run -- python examples/train.py
@@ -48,6 +48,9 @@ benchmark: develop
 
 schema: develop
 	foothill run -- python tests/api_schema.py
+
+coverage-page: develop
+	foothill run -- python tests/names/coverage_page.py
 
 develop: .venv/built-for-tests
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 SCHEMA = Path(__file__).with_name("torch_npu_schema.json")
-ROOTS = ("foothill", "foothill.checkpoint", "torch_npu")
+ROOTS = ("foothill", "foothill.checkpoint", "torch_npu", "torch_npu.optim", "torch_npu.profiler")
 # Other projects import these, whatever their spelling says.
 PUBLIC_ALL_THE_SAME = ("_deterministic_guard",)
 

@@ -5,6 +5,7 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_device(module);
   foothill::bindings::bind_graphs(module);
   foothill::bindings::bind_memory(module);
+  foothill::bindings::bind_trace(module);
   foothill::bindings::bind_findings(module);
   foothill::bindings::bind_interpreter(module);
 }

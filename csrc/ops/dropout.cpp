@@ -3,6 +3,7 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/ones_like.h>
 
+#include "ops/limits/standing.h"
 #include "ops/register.h"
 
 namespace foothill::ops {
@@ -21,7 +22,7 @@ std::tuple<at::Tensor, at::Tensor> dropout(const at::Tensor& input, double p,
 }  // namespace
 
 void register_dropout(torch::Library& library) {
-  library.impl("native_dropout", TORCH_FN(dropout));
+  library.impl("native_dropout", TORCH_FN(Exempt<dropout>::call));
 }
 
 }  // namespace foothill::ops

@@ -14,6 +14,7 @@
 #include "runtime/races/policy.h"
 #include "runtime/races/tracker.h"
 #include "runtime/stream.h"
+#include "runtime/trace/trace.h"
 
 namespace foothill::runtime {
 namespace {
@@ -42,7 +43,7 @@ void submit(c10::Stream stream, const Task& task) {
     }
     const check::Record record = races::begin_task(stream, task.name, task.accesses);
     Accesses revealed;
-    task.run(revealed);
+    trace::run(stream, task, revealed);
     races::continue_task(stream, record, revealed);
   }
   if (launches_block()) {

@@ -14,6 +14,7 @@ from types import ModuleType
 import torch
 from torch.utils import backend_registration
 
+from foothill import missing
 from foothill.options import OptionError, Options
 from foothill.report import collection
 
@@ -24,6 +25,7 @@ _SUBMODULES = {
     "amp": "amp",
     "graphs": "graphs",
     "memory": "memory",
+    "mstx": "mstx",
     "npugraph_ex": "npugraph_ex",
     "npugraph_ex.scope": "npugraph_ex.scope",
     "random": "random",
@@ -139,4 +141,5 @@ def _register() -> None:
         unsupported_dtype=[torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8],
     )
     patches.apply()
+    missing.explain()
     atexit.register(_C.drain_device_threads)

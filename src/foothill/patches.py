@@ -11,6 +11,7 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
+from foothill import missing
 from foothill.import_hooks import after_import
 
 
@@ -19,6 +20,7 @@ def apply() -> None:
     _send_storages_through_the_host()
     _let_lazy_modules_move()
     _print_from_the_host()
+    _explain_missing_ops()
     after_import("torch._dynamo", _extend_dynamo)
     after_import("torch._inductor.compile_fx", _extend_inductor)
     after_import("torch._inductor.scheduler", _schedule_as_for_the_cpu)
@@ -74,6 +76,19 @@ def _print_from_the_host() -> None:
         return original(self.cpu() if self.device.type == "npu" else self, indent)
 
     torch._tensor_str._tensor_str = _tensor_str
+
+
+def _explain_missing_ops() -> None:
+    """PyTorch's own words for a missing `torch.ops.npu` op suggest a broken installation."""
+
+    class Namespace(torch._ops._OpNamespace):
+        def __getattr__(self, op_name: str) -> Any:
+            try:
+                return super().__getattr__(op_name)
+            except AttributeError:
+                raise AttributeError(missing.message(f"torch.ops.npu.{op_name}")) from None
+
+    torch.ops.npu.__class__ = Namespace
 
 
 def _extend_dynamo(_module: Any) -> None:

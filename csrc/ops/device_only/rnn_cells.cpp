@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 
+#include "ops/limits/standing.h"
 #include "ops/register.h"
 
 namespace foothill::ops {
@@ -46,8 +47,8 @@ void register_rnn_cells(torch::Library& library) {
   // Above autograd too, which then differentiates the ops inside, to any order.
   for (torch::Library* target :
        {&library, &permanent_library("aten", c10::DispatchKey::AutogradPrivateUse1)}) {
-    target->impl("_thnn_fused_lstm_cell", TORCH_FN(lstm_cell));
-    target->impl("_thnn_fused_gru_cell", TORCH_FN(gru_cell));
+    target->impl("_thnn_fused_lstm_cell", TORCH_FN(Exempt<lstm_cell>::call));
+    target->impl("_thnn_fused_gru_cell", TORCH_FN(Exempt<gru_cell>::call));
   }
 }
 

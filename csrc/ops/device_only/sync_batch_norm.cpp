@@ -4,6 +4,7 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/var_mean.h>
 
+#include "ops/limits/standing.h"
 #include "ops/register.h"
 
 namespace foothill::ops {
@@ -114,13 +115,13 @@ Tensor backward_elements(const Tensor& grad, const Tensor& input, const Tensor& 
 }  // namespace
 
 void register_sync_batch_norm(torch::Library& library) {
-  library.impl("batch_norm_stats", TORCH_FN(stats));
-  library.impl("batch_norm_elemt", TORCH_FN(normalize));
-  library.impl("batch_norm_elemt.out", TORCH_FN(normalize_out));
-  library.impl("batch_norm_gather_stats", TORCH_FN(gather));
-  library.impl("batch_norm_gather_stats_with_counts", TORCH_FN(gather_with_counts));
-  library.impl("batch_norm_backward_reduce", TORCH_FN(backward_reduce));
-  library.impl("batch_norm_backward_elemt", TORCH_FN(backward_elements));
+  library.impl("batch_norm_stats", TORCH_FN(Exempt<stats>::call));
+  library.impl("batch_norm_elemt", TORCH_FN(Exempt<normalize>::call));
+  library.impl("batch_norm_elemt.out", TORCH_FN(Exempt<normalize_out>::call));
+  library.impl("batch_norm_gather_stats", TORCH_FN(Exempt<gather>::call));
+  library.impl("batch_norm_gather_stats_with_counts", TORCH_FN(Exempt<gather_with_counts>::call));
+  library.impl("batch_norm_backward_reduce", TORCH_FN(Exempt<backward_reduce>::call));
+  library.impl("batch_norm_backward_elemt", TORCH_FN(Exempt<backward_elements>::call));
 }
 
 }  // namespace foothill::ops

@@ -6,6 +6,7 @@
 #include <ATen/ops/histc_ops.h>
 
 #include "ops/host/unboxed.h"
+#include "ops/limits/standing.h"
 #include "ops/register.h"
 #include "runtime/immortal.h"
 
@@ -65,8 +66,8 @@ Tensor histc(const Tensor& self, std::int64_t bins, const Scalar& min, const Sca
 
 template <auto Function>
 void register_both(torch::Library& library, const char* name, const char* out_name) {
-  library.impl(name, Function);
-  library.impl(out_name, TORCH_FN(Out<Function>::call));
+  library.impl(name, TORCH_FN(Exempt<Function>::call));
+  library.impl(out_name, TORCH_FN(Exempt<Out<Function>::call>::call));
 }
 
 }  // namespace

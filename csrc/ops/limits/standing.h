@@ -36,6 +36,18 @@ class StandingScope {
   std::uint64_t first_node_;
 };
 
+/// `Exempt<f>::call` is `f`, for a kernel of the card's that Foothill builds out of other ops.
+template <auto Function>
+struct Exempt;
+
+template <typename Result, typename... Args, Result (*Function)(Args...)>
+struct Exempt<Function> {
+  static Result call(Args... args) {
+    const StandingScope scope(Standing::kExempt);
+    return Function(args...);
+  }
+};
+
 bool in_backward();
 /// Whether the calling thread is running the backward of an exempt op.
 bool in_exempt_backward();

@@ -18,6 +18,7 @@
 #include "runtime/races/tracker.h"
 #include "runtime/stream.h"
 #include "runtime/submit.h"
+#include "runtime/trace/trace.h"
 
 namespace foothill::runtime {
 namespace {
@@ -79,6 +80,8 @@ void report_change(const Block& block, int sign) {
                    .reserved = static_cast<std::size_t>(total(stats.reserved_bytes)),
                    .capacity = capacity});
   }
+  trace::memory_changed(block.segment->stream.device_index(), total(stats.allocated_bytes),
+                        total(stats.reserved_bytes));
 }
 
 void count_as_allocated(Block& block, Site site) {
