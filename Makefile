@@ -43,7 +43,8 @@ test-slow: develop
 benchmark: develop
 	$(PIP) --group benchmark
 	python benchmarks/device.py
-	python benchmarks/races.py
+	python benchmarks/checks.py
+	python benchmarks/graphs.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 
 schema: develop

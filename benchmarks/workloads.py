@@ -12,7 +12,14 @@ import torch
 Step = Callable[[], object]
 
 
-def llama(device: str, hidden: int, layers: int, tokens: tuple[int, int], vocabulary: int) -> Step:
+def llama(
+    device: str,
+    hidden: int,
+    layers: int,
+    tokens: tuple[int, int],
+    vocabulary: int,
+    compiled: bool = False,
+) -> Step:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     torch.manual_seed(0)
@@ -25,6 +32,8 @@ def llama(device: str, hidden: int, layers: int, tokens: tuple[int, int], vocabu
         use_cache=False,
     )
     model = LlamaForCausalLM(config).to(device)
+    if compiled:
+        model.compile(fullgraph=True)
     # Left to itself, AdamW would take its slower loop on the CPU, and flatter the device.
     optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
     batch = torch.randint(vocabulary, tokens).to(device)
@@ -39,6 +48,26 @@ def llama(device: str, hidden: int, layers: int, tokens: tuple[int, int], vocabu
 
 def add(device: str) -> Step:
     return functools.partial(torch.ones(4, device=device).__add__, torch.ones(4, device=device))
+
+
+def chain(device: str) -> Step:
+    """200 ops on 8 by 8 matrices, of the kinds that a decode step is made of."""
+    start, weight = torch.randn(2, 8, 8, device=device)
+
+    def step() -> None:
+        x = start
+        for _ in range(25):
+            x = torch.nn.functional.silu(x @ weight + start)
+            x = (x * (x * x).mean(-1, keepdim=True).rsqrt()).softmax(-1)
+
+    return step
+
+
+def replayed_chain(device: str) -> Step:
+    step, graph = chain(device), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        step()
+    return graph.replay
 
 
 def is_available(device: str) -> Step:
@@ -69,9 +98,15 @@ def enter_sanitizer() -> None:
     _sanitizer.CUDASanitizerDispatchMode().__enter__()
 
 
-WORKLOADS: dict[str, Callable[[str], Step]] = {
+LLAMAS = {
     "large": functools.partial(llama, hidden=256, layers=4, tokens=(8, 128), vocabulary=8000),
     "small": functools.partial(llama, hidden=32, layers=2, tokens=(2, 16), vocabulary=256),
+}
+WORKLOADS: dict[str, Callable[[str], Step]] = {
+    **LLAMAS,
+    **{f"compiled-{name}": functools.partial(each, compiled=True) for name, each in LLAMAS.items()},
+    "chain": chain,
+    "replayed-chain": replayed_chain,
     "add": add,
     "is_available": is_available,
     **{

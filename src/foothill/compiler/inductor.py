@@ -95,6 +95,14 @@ class _Wrapper(_OnCard):
             result.writeline(f"call = Replayer(call, {card}, {mutated}, {V.graph.is_backward})")
 
 
+class _UsualDecompositions(dict[Any, Any]):
+    """Inductor pickles a table for its cache key, and caches nothing if that fails. This one
+    follows from the settings and the tag, which are in the key already."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return dict, ()
+
+
 @functools.cache
 def _source_digest() -> str:
     """Code on disk that another version of this package wrote may not suit this one."""
@@ -137,6 +145,8 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
         with config.patch(patches):
             table = select_decomp_table() if decompositions is None else decompositions
         with levels.compiling(table) as table:
+            if decompositions is None:
+                table = _UsualDecompositions(table)
             # Backward is compiled later, through `inner_compile`, so that needs the tag as well.
             given = (tagged(inner_compile), patches, table, *args)
             return tagged(compile_fx)(model_, example_inputs_, *given, **kwargs)

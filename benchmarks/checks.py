@@ -1,4 +1,4 @@
-"""What the race checker costs. Run it with `make benchmark`."""
+"""What the race checker and the limits cost. Run it with `make benchmark`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from device import UNCHECKED, WORK, WORKER
 from harness import duration, interleave, median, ratio, row, under_foothill
 
 CHECKED = under_foothill("--races", "error", "--limits", "off")
+LIMITED = under_foothill("--races", "off", "--limits", "error")
 GOALS = {"large": 1.03, "small": 1.10, "add": ""}
 
 
@@ -26,6 +27,13 @@ def main() -> None:
             ratio(each, "on", "off") for each in (reports, interleave(peer, steps // 10 or 1, 7))
         ]
         row(title, duration(median(reports, "off")), *(f"{value:.2f}" for value in ratios), goal)
+
+    harness.header("Work", "checks off", "limits", "goal, at most")
+    for name, goal in (("large", 1.02), ("small", "")):
+        title, steps, rounds, _ = WORK[name]
+        work = [WORKER, name, "npu"]
+        reports = interleave({"off": [*UNCHECKED, *work], "on": [*LIMITED, *work]}, steps, rounds)
+        row(title, duration(median(reports, "off")), f"{ratio(reports, 'on', 'off'):.2f}", goal)
 
     harness.header("Two streams write", "100 slices, per op", "10,000 slices", "ratio")
     for layout in ("rows", "columns"):
