@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "distributed/call.h"
+
+/// Compares the ranks' calls, and puts them in words.
+namespace foothill::distributed {
+
+struct Group {
+  std::string name;
+  /// This process's place in `members`.
+  int rank;
+  /// The global ranks, which are the ones that reports use.
+  std::vector<int> members;
+
+  int size() const { return static_cast<int>(members.size()); }
+  /// "rank 2", or "ranks 2, 3 and 5", for ranks of the group.
+  std::string names(std::span<const int> ranks) const;
+  std::string name_of(int member) const { return names({&member, 1}); }
+};
+
+/// By rank in the group.
+using Calls = std::map<int, Call>;
+
+/// The report, if the calls do not fit together. Every rank comes to the same one.
+std::optional<std::string> disagreement(const Group& group, Slot slot, const Calls& calls);
+
+/// "collective 3 of group 0", and the like.
+std::string describe(const Group& group, Slot slot);
+
+/// A line for each rank: its call, or the remark that stands in for one.
+std::string table(const Group& group, const Calls& calls,
+                  const std::map<int, std::string>& remarks = {});
+
+}  // namespace foothill::distributed

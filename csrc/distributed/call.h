@@ -1,0 +1,64 @@
+#pragma once
+
+#include <c10/core/ScalarType.h>
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace foothill::distributed {
+
+enum class Role : std::uint8_t { kCollective, kSend, kReceive, kReceiveFromAny };
+
+/// The role that other ranks must play for a call to go ahead.
+constexpr Role counterpart(Role role) {
+  if (role == Role::kCollective) {
+    return role;
+  }
+  return role == Role::kSend ? Role::kReceive : Role::kSend;
+}
+
+/// A rank's calls in one channel meet its peers' in the order of calling. As in HCCL, tags play no
+/// part.
+struct Channel {
+  Role role = Role::kCollective;
+  /// For a send or a receive.
+  int peer = -1;
+
+  auto operator<=>(const Channel&) const = default;
+};
+
+/// A call's place in its channel, counted from 0.
+struct Slot {
+  Channel channel;
+  std::int64_t number;
+};
+
+struct Amount {
+  c10::ScalarType type;
+  std::int64_t count;
+  /// For what is sent or received.
+  int peer = -1;
+};
+
+/// What a rank tells its peers about a call. Ranks are numbered within the group.
+struct Call {
+  std::string name;
+  /// `file:line`
+  std::string place;
+  /// Empty unless it reduces.
+  std::string reduce_op;
+  int root = -1;
+  /// The tensors as the caller would name them. They are shown, and not compared.
+  std::vector<Amount> operands;
+  std::vector<Amount> reduced;
+  std::vector<Amount> sent;
+  std::vector<Amount> received;
+
+  std::string encode() const;
+  static Call decode(std::string_view bytes);
+};
+
+}  // namespace foothill::distributed

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace foothill::distributed {
+
+using Timeout = std::chrono::milliseconds;
+
+/// How often a wait looks up to see whether it should go on.
+inline constexpr Timeout kGlance{50};
+/// Long enough, and far from overflowing a clock.
+inline constexpr Timeout kForever = std::chrono::years(10);
+
+/// The end of some calls that run on other threads. Thread safe.
+class Completion {
+ public:
+  explicit Completion(std::size_t calls) : left_(calls) {}
+
+  /// Once for each call. The first failure is kept.
+  void finish(std::optional<std::string> failure) {
+    const std::scoped_lock lock(mutex_);
+    if (!failure_) {
+      failure_ = std::move(failure);
+    }
+    --left_;
+    finished_.notify_all();
+  }
+
+  bool is_done() const { return left_ == 0; }
+
+  bool wait_for(Timeout timeout) const {
+    std::unique_lock lock(mutex_);
+    return finished_.wait_for(lock, timeout, [this] { return is_done(); });
+  }
+
+  /// Nothing until it is done.
+  std::optional<std::string> failure() const { return is_done() ? failure_ : std::nullopt; }
+
+  /// The rank that a receive has taken its message from.
+  std::atomic<int> source = -1;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::condition_variable finished_;
+  std::atomic<std::size_t> left_;
+  std::optional<std::string> failure_;
+};
+
+}  // namespace foothill::distributed

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "distributed/deadlock.h"
+#include "runtime/in_flight.h"
+#include "runtime/task.h"
+
+namespace foothill::distributed {
+
+/// The plans of one call or one batch, and the device memory that they touch.
+struct Agenda {
+  std::vector<std::shared_ptr<const Plan>> plans;
+  runtime::Accesses accesses;
+};
+
+/// An agenda that has been started, as the runtime and the program wait for it.
+class Operation final : public runtime::in_flight::Job {
+ public:
+  /// It begins once every earlier operation that touches the same bytes is over.
+  static std::shared_ptr<Operation> start(const std::shared_ptr<Communicator>& communicator,
+                                          const Agenda& agenda, c10::Stream stream);
+
+  /// Waits for a communicator's operations, closes it, and warns of failures that nobody has seen.
+  /// It does not wait once the program has given up on a wait of its own.
+  static void wind_up(Communicator& communicator, Timeout patience);
+
+  Operation(const std::shared_ptr<Communicator>& communicator, const Agenda& agenda);
+
+  bool is_done() const override { return completion_->is_done(); }
+  bool is_settled() const override { return is_done() && (raised_ || !failure()); }
+  void wait() override { wait_for(kForever); }
+  void wait_quietly() const override { completion_->wait_for(kForever); }
+  void raise_failure() override;
+
+  /// Throws if the operation is still going on by then, and lets it go on.
+  void wait_at_most(Timeout timeout);
+  std::optional<std::string> failure() const { return completion_->failure(); }
+  int source() const { return completion_->source; }
+
+ private:
+  bool wait_for(Timeout timeout);
+  bool must_follow(const Operation& earlier) const;
+  /// "all_reduce at train.py:12"
+  std::string title() const;
+
+  std::weak_ptr<Communicator> communicator_;
+  /// Only to be compared.
+  const Communicator* owner_;
+  runtime::Accesses accesses_;
+  std::vector<Posting> postings_;
+  bool only_collectives_;
+  std::shared_ptr<Completion> completion_;
+  std::atomic<bool> raised_ = false;
+  std::atomic<bool> abandoned_ = false;
+};
+
+}  // namespace foothill::distributed

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <variant>
+#include <vector>
+
+#include "distributed/request.h"
+
+namespace foothill::distributed {
+
+class Communicator;
+
+/// The hccl backend: PyTorch's interface to a communicator.
+class ProcessGroupHCCL final : public c10d::Backend {
+ public:
+  using Tensors = std::vector<at::Tensor>;
+  using Handle = c10::intrusive_ptr<c10d::Work>;
+
+  /// Beside the base's fields and `group_id`, these are stored and have no effect.
+  struct Options : c10d::Backend::Options {
+    Options() : c10d::Backend::Options("hccl") {}
+
+    std::string group_id;
+    Timeout op_timeout = kBackendDefaultTimeout;
+    bool is_high_priority_stream = false;
+    std::map<std::string, std::variant<std::int64_t, std::string>> hccl_config;
+  };
+
+  /// `gloo` has the same ranks, and is the backend's own from now on.
+  ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo, c10::intrusive_ptr<Options> options);
+  ProcessGroupHCCL(const ProcessGroupHCCL&) = delete;
+  ProcessGroupHCCL& operator=(const ProcessGroupHCCL&) = delete;
+  ~ProcessGroupHCCL() override = default;
+
+  /// Throws unless the host can reach the device's memory.
+  static void check_driver();
+  /// For the end of the process. Pending calls get a few seconds.
+  static void close_all();
+
+  // NOLINTNEXTLINE(readability-const-return-type): PyTorch's signature.
+  const std::string getBackendName() const override { return "hccl"; }
+  c10::intrusive_ptr<c10d::Backend::Options> getBackendOptions() override { return options_; }
+  c10::intrusive_ptr<Options> options() const { return options_; }
+  void setTimeout(Timeout timeout) override { options_->timeout = timeout; }
+
+  Handle allreduce(Tensors& tensors, const c10d::AllreduceOptions& opts) override;
+  Handle allreduce_coalesced(Tensors& tensors,
+                             const c10d::AllreduceCoalescedOptions& opts) override;
+  Handle reduce(Tensors& tensors, const c10d::ReduceOptions& opts) override;
+
+  Handle reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                        const c10d::ReduceScatterOptions& opts) override;
+  Handle _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                              const c10d::ReduceScatterOptions& opts) override;
+  Handle reduce_scatter_uneven(const at::Tensor& output, const at::Tensor& input,
+                               const std::vector<std::int64_t>& splits,
+                               const c10d::ReduceScatterOptions& opts);
+  Handle reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::ReduceScatterOptions& opts) override;
+
+  Handle allgather(std::vector<Tensors>& outputs, Tensors& inputs,
+                   const c10d::AllgatherOptions& opts) override;
+  Handle _allgather_base(at::Tensor& output, at::Tensor& input,
+                         const c10d::AllgatherOptions& opts) override;
+  Handle allgather_uneven(const at::Tensor& output, const at::Tensor& input,
+                          const std::vector<std::int64_t>& splits,
+                          const c10d::AllgatherOptions& opts);
+  Handle allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::AllgatherOptions& opts) override;
+
+  Handle broadcast(Tensors& tensors, const c10d::BroadcastOptions& opts) override;
+  Handle gather(std::vector<Tensors>& outputs, Tensors& inputs,
+                const c10d::GatherOptions& opts) override;
+  Handle scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                 const c10d::ScatterOptions& opts) override;
+
+  Handle alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& opts) override;
+  Handle alltoall_base(at::Tensor& output, at::Tensor& input,
+                       std::vector<std::int64_t>& output_splits,
+                       std::vector<std::int64_t>& input_splits,
+                       const c10d::AllToAllOptions& opts) override;
+
+  Handle send(Tensors& tensors, int peer, int tag) override;
+  Handle recv(Tensors& tensors, int peer, int tag) override;
+  Handle recvAnysource(Tensors& tensors, int tag) override;
+  Handle barrier(const c10d::BarrierOptions& opts) override;
+
+  /// So `batch_isend_irecv` returns one Work for the whole batch, as the vendor's does.
+  bool supportsCoalescing() const override { return true; }
+  void startCoalescing() override;
+  Handle endCoalescing() override;
+
+  /// Lets the pending calls end first.
+  void shutdown() override;
+  void abort() override;
+
+ private:
+  struct Batch {
+    std::vector<Request> requests;
+    /// Kept for the end of the batch. Raised inside it, it would leave PyTorch's own batch open,
+    /// which then swallows every later collective.
+    std::exception_ptr refusal;
+  };
+
+  /// Returns null inside a batch.
+  Handle issue(const char* name, c10d::OpType type, Timeout timeout,
+               c10::function_ref<void(Request&)> plan);
+  /// The group's stream for one peer's sends and receives, or with -1 for everything else.
+  c10::Stream stream_for(c10::Device device, int peer);
+  std::shared_ptr<Communicator> communicator();
+  std::shared_ptr<Communicator> take_communicator();
+
+  c10::intrusive_ptr<Options> options_;
+  std::optional<Batch> batch_;
+
+  std::mutex mutex_;
+  std::shared_ptr<Communicator> communicator_;
+  std::map<std::pair<c10::DeviceIndex, int>, c10::Stream> streams_;
+  std::optional<c10::Device> last_device_;
+};
+
+}  // namespace foothill::distributed

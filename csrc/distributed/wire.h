@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+#include <set>
+#include <span>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "distributed/completion.h"
+
+namespace foothill::distributed {
+
+/// A connected gloo group, and a way to end every wait on it. Thread safe.
+///
+/// Between two ranks, the sends with one tag meet the receives in the order of posting. The bytes
+/// and the ticket must live until `await` has returned, or the wire is cut.
+class Wire {
+ public:
+  enum class Tag : std::uint8_t { kFrame, kOverflow, kCollective, kPointToPoint, kUnused };
+  using Ticket = c10::intrusive_ptr<c10d::Work>;
+
+  explicit Wire(c10::intrusive_ptr<c10d::Backend> gloo);
+  Wire(const Wire&) = delete;
+  Wire& operator=(const Wire&) = delete;
+  ~Wire();
+
+  int rank() const { return gloo_->getRank(); }
+  int size() const { return gloo_->getSize(); }
+
+  Ticket send(int peer, Tag tag, std::span<std::byte> bytes);
+  Ticket receive(int peer, Tag tag, std::span<std::byte> bytes);
+  /// Throws if the connection has ended. At the timeout, gloo ends them all.
+  void await(const Ticket& ticket, Timeout timeout);
+
+  /// In place, on a flat CPU tensor. One at a time.
+  void all_reduce(const at::Tensor& tensor, c10d::ReduceOp op, Timeout timeout);
+
+  /// Ends every connection for good. The peers notice at once.
+  void cut();
+
+ private:
+  c10::intrusive_ptr<c10d::Backend> gloo_;
+  std::mutex mutex_;
+  std::set<c10d::Work*> awaited_;
+  std::atomic<bool> is_cut_ = false;
+  std::atomic<bool> is_stuck_ = false;
+};
+
+}  // namespace foothill::distributed

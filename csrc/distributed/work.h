@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+#include <vector>
+
+#include "distributed/operation.h"
+#include "distributed/request.h"
+#include "runtime/event.h"
+
+namespace foothill::distributed {
+
+/// A call, or a batch of them, as one task on a stream of the group's.
+class Work final : public c10d::Work {
+ public:
+  /// Submits the requests, behind all that the current stream has been given.
+  static c10::intrusive_ptr<Work> launch(const std::shared_ptr<Communicator>& communicator,
+                                         const char* name, c10d::OpType type,
+                                         std::vector<Request> requests, c10::Stream stream);
+
+  /// `operation` is null during a capture.
+  Work(int rank, c10d::OpType type, c10::Stream stream, std::shared_ptr<Operation> operation,
+       std::span<const Request> requests);
+
+  bool isCompleted() override { return end_.query(); }
+  bool isSuccess() const override { return exception() == nullptr; }
+  std::exception_ptr exception() const override;
+  int sourceRank() const override;
+  std::vector<at::Tensor> result() override { return results_; }
+
+  /// Orders the current stream, and for a barrier the host, after the call.
+  void synchronize() override;
+  void blockCurrentStream() override { synchronize(); }
+  bool wait(Timeout timeout) override;
+  /// Complete from the start, as on a card. It orders the stream of whoever uses it.
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
+
+ private:
+  /// A block that must not be reused under the call.
+  struct Loan {
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+    const void* block;
+  };
+
+  void end_loans();
+
+  c10::Stream stream_;
+  std::shared_ptr<Operation> operation_;
+  runtime::Event end_;
+  std::vector<at::Tensor> results_;
+  std::vector<Loan> loans_;
+  c10::intrusive_ptr<c10::ivalue::Future> future_;
+};
+
+}  // namespace foothill::distributed
