@@ -114,6 +114,7 @@ def test_asking_for_channels_last(ask, words):
         lambda x: F.adaptive_avg_pool2d(x, 1),
         lambda x: F.pixel_shuffle(x, 2),
         lambda x: F.rms_norm(x, [6]),
+        lambda x: x.renorm(2, 0, 1),
         lambda x: x.roll(1, 1)[..., ::2].clone().half() * torch.ones_like(x)[..., :3],
     ],
 )

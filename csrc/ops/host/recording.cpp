@@ -69,8 +69,10 @@ Stack infer(const Plan& plan, const c10::OperatorHandle& op, const Stack& argume
 /// The overload that writes the op's one result where it is told to, which saves a copy.
 std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
   const auto& arguments = op.schema().arguments();
-  if (op.schema().returns().size() != 1 ||
-      !(op.hasTag(at::Tag::pointwise) || is_product(op.schema()))) {
+  // The two overloads of such an op share one kernel, and so give the same bits.
+  const bool is_structured =
+      op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
+  if (op.schema().returns().size() != 1 || !(is_structured || op.hasTag(at::Tag::pointwise))) {
     return std::nullopt;
   }
   const auto same = [](const c10::Argument& left, const c10::Argument& right) {

@@ -79,6 +79,10 @@ bool in_exempt_backward() {
   if (!node) {
     return false;
   }
+  // Its formula widens to float64 through a cast that a card turns into float32.
+  if (node->name() == "RenormBackward0") {
+    return true;
+  }
   const runtime::Lock lock;
   return exempt_nodes().contains(node->sequence_nr());
 }
