@@ -13,10 +13,11 @@ add_layer(runtime foothill_check foothill_driver c10 torch_cpu)
 add_layer(ops foothill_runtime)
 # Its loop should be vectorised, but a fused multiply-add in only some lanes would change the bits.
 set_source_files_properties(ops/host/products.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+add_layer(distributed foothill_ops)
 
 Python_add_library(_C MODULE WITH_SOABI)
 target_folder(_C bindings EXCEPT machine.cpp)
-target_link_libraries(_C PRIVATE foothill_ops torch_python)
+target_link_libraries(_C PRIVATE foothill_distributed foothill_ops torch_python)
 
 # What the command line needs before, or without, PyTorch.
 Python_add_library(_machine MODULE WITH_SOABI bindings/machine.cpp)

@@ -76,6 +76,23 @@ class Python final : public runtime::Interpreter {
     wait();
   }
 
+  void check_signals() override {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) {
+      throw_python_error();
+    }
+  }
+
+  void relay_warnings(c10::function_ref<void()> work) override {
+    torch::PyWarningHandler handler;
+    try {
+      work();
+    } catch (...) {
+      handler.set_in_exception();
+      throw;
+    }
+  }
+
  private:
   struct Code {
     PyCodeObject* object = nullptr;

@@ -4,6 +4,7 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_autograd(module);
   foothill::bindings::bind_device(module);
   foothill::bindings::bind_graphs(module);
+  foothill::bindings::bind_hccl(module);
   foothill::bindings::bind_memory(module);
   foothill::bindings::bind_trace(module);
   foothill::bindings::bind_findings(module);

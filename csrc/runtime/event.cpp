@@ -30,9 +30,12 @@ void Event::record(c10::Stream stream) {
   capture_ = current;
   clock_ = current ? check::Clock() : races::end_of(stream);
   captured_clock_ = current ? current->end_of(stream) : check::Clock();
+  jobs_ = current ? nullptr : in_flight::end_of(stream);
 }
 
 void Event::block(c10::Stream stream) const {
+  const in_flight::Mark awaited = jobs();
+  in_flight::wait(awaited);
   if (const auto own = capture()) {
     const Lock lock;
     own->stream_waits(stream, captured_clock_);
@@ -40,6 +43,7 @@ void Event::block(c10::Stream stream) const {
     driver().wait(handle(stream), handle_);
     races::stream_waits(stream, clock());
   }
+  in_flight::raise_failure(awaited);
 }
 
 bool Event::query() const {
@@ -53,16 +57,25 @@ bool Event::query() const {
 
 void Event::synchronize() const {
   refuse_in_capture();
+  const in_flight::Mark awaited = jobs();
+  in_flight::wait(awaited);
   wait();
   races::host_waits(clock());
+  in_flight::raise_failure(awaited);
 }
 
 bool Event::poll() const {
-  return !is_captured() && driver().query(handle_);
+  return !is_captured() && driver().query(handle_) && in_flight::is_done(jobs());
 }
 
 void Event::wait() const {
+  in_flight::wait_quietly(jobs());
   driver().synchronize(handle_);
+}
+
+in_flight::Mark Event::jobs() const {
+  const Lock lock;
+  return jobs_;
 }
 
 check::Clock Event::clock() const {

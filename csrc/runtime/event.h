@@ -6,6 +6,7 @@
 
 #include "check/clock.h"
 #include "driver/driver.h"
+#include "runtime/in_flight.h"
 
 namespace foothill::runtime {
 
@@ -42,12 +43,14 @@ class Event {
   /// The capture in progress that it was recorded in, or null.
   std::shared_ptr<Capture> capture() const;
   void refuse_in_capture() const;
+  in_flight::Mark jobs() const;
 
   c10::DeviceIndex device_;
   driver::EventHandle handle_;
   check::Clock clock_;
   check::Clock captured_clock_;
   std::weak_ptr<Capture> capture_;
+  in_flight::Mark jobs_;
 };
 
 }  // namespace foothill::runtime

@@ -36,6 +36,10 @@ class Interpreter {
 
   /// Runs `wait` without the GIL, in case the thread that it waits for needs it.
   virtual void block(c10::function_ref<void()> wait) { wait(); }
+  /// Runs Python's signal handlers, and throws what they raise.
+  virtual void check_signals() {}
+  /// Runs `work`, and makes its warnings Python's, for callers whose binding does not.
+  virtual void relay_warnings(c10::function_ref<void()> work) { work(); }
 };
 
 Interpreter& interpreter();

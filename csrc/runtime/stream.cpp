@@ -1,11 +1,14 @@
 #include "runtime/stream.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
+#include <vector>
 
 #include "driver/visible_devices.h"
 #include "runtime/capture.h"
 #include "runtime/context.h"
+#include "runtime/in_flight.h"
 #include "runtime/lock.h"
 #include "runtime/races/tracker.h"
 
@@ -79,7 +82,7 @@ std::recursive_mutex& turn_on(c10::Stream stream) {
 
 bool query(c10::Stream stream) {
   Capture::refuse(stream, "querying the stream");
-  const bool done = driver().query(handle(stream));
+  const bool done = driver().query(handle(stream)) && in_flight::is_done(in_flight::end_of(stream));
   if (done) {
     races::host_waits(races::end_of(stream));
   }
@@ -89,7 +92,10 @@ bool query(c10::Stream stream) {
 void synchronize(c10::Stream stream) {
   Capture::refuse(stream, "a blocking copy or a stream synchronisation");
   driver().synchronize(handle(stream));
+  const in_flight::Mark jobs = in_flight::end_of(stream);
+  in_flight::wait(jobs);
   races::host_waits(races::end_of(stream));
+  in_flight::raise_failure(jobs);
 }
 
 void synchronize_device(c10::DeviceIndex device) {
@@ -100,12 +106,15 @@ void synchronize_device(c10::DeviceIndex device) {
     const Lock lock;
     return devices[device].handles;
   }();
-  for (const auto& stream : handles) {
-    if (stream) {
+  std::vector<in_flight::Mark> jobs;
+  for (c10::StreamId id = 0; id < kStreamsPerDevice; ++id) {
+    if (const auto& stream = handles[id]) {
       card.synchronize(*stream);
+      in_flight::wait(jobs.emplace_back(in_flight::end_of(make_stream(device, id))));
     }
   }
   races::host_waits(races::end_of(c10::Device(kNpu, device)));
+  std::ranges::for_each(jobs, in_flight::raise_failure);
 }
 
 }  // namespace foothill::runtime

@@ -10,6 +10,7 @@
 
 #include "runtime/capture.h"
 #include "runtime/context.h"
+#include "runtime/in_flight.h"
 #include "runtime/interpreter.h"
 #include "runtime/races/policy.h"
 #include "runtime/races/tracker.h"
@@ -40,6 +41,10 @@ void submit(c10::Stream stream, const Task& task) {
     std::unique_lock turn(turn_on(stream), std::try_to_lock);
     if (!turn) {
       interpreter().block([&] { turn.lock(); });
+    }
+    if (const in_flight::Mark jobs = task.starts_job ? nullptr : in_flight::end_of(stream)) {
+      in_flight::wait(jobs);
+      in_flight::raise_failure(jobs);
     }
     const check::Record record = races::begin_task(stream, task.name, task.accesses);
     Accesses revealed;

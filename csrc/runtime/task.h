@@ -25,6 +25,9 @@ struct Task {
   c10::function_ref<void(Accesses& revealed)> run;
   /// Called instead of `run` during a capture. It allocates the results, and computes nothing.
   c10::function_ref<Step(Accesses& revealed)> record;
+  /// Whether `run` only starts a job, which sees for itself to its order among the stream's other
+  /// jobs. See Note [Work in flight].
+  bool starts_job = false;
 };
 
 }  // namespace foothill::runtime

@@ -128,7 +128,7 @@ def _configure_checks(options: Options) -> None:
 
 
 def _register() -> None:
-    from foothill import _C, patches
+    from foothill import _C, distributed, patches
 
     for file in (torch.__file__, __file__):
         _C.skip_frames_in(f"{Path(file).parent}{os.sep}")
@@ -140,6 +140,7 @@ def _register() -> None:
         for_storage=True,
         unsupported_dtype=[torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8],
     )
+    distributed.register()
     patches.apply()
     missing.explain()
     atexit.register(_C.drain_device_threads)

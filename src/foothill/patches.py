@@ -12,6 +12,7 @@ from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
 from foothill import missing
+from foothill.distributed import is_hccl_available
 from foothill.import_hooks import after_import
 
 
@@ -21,6 +22,7 @@ def apply() -> None:
     _let_lazy_modules_move()
     _print_from_the_host()
     _explain_missing_ops()
+    _offer_hccl_query()
     after_import("torch._dynamo", _extend_dynamo)
     after_import("torch._inductor.compile_fx", _extend_inductor)
     after_import("torch._inductor.scheduler", _schedule_as_for_the_cpu)
@@ -89,6 +91,11 @@ def _explain_missing_ops() -> None:
                 raise AttributeError(missing.message(f"torch.ops.npu.{op_name}")) from None
 
     torch.ops.npu.__class__ = Namespace
+
+
+def _offer_hccl_query() -> None:
+    """Ascend code asks torch.distributed, where the vendor puts it beside `is_nccl_available`."""
+    torch.distributed.is_hccl_available = is_hccl_available  # type: ignore[attr-defined]
 
 
 def _extend_dynamo(_module: Any) -> None:

@@ -218,6 +218,20 @@ void resize_storage(c10::StorageImpl& storage, std::size_t bytes) {
   storage.set_nbytes(bytes);
 }
 
+void begin_use(const void* data, c10::Stream stream) {
+  const Lock lock;
+  if (Block* block = find_block(data)) {
+    memory_of(*block).held().begin_use(block, stream);
+  }
+}
+
+void end_use(const void* data, c10::Stream stream) {
+  const Lock lock;
+  if (Block* block = find_block(data)) {
+    memory_of(*block).held().end_use(block, stream);
+  }
+}
+
 c10::DeviceIndex device_of(const void* data) {
   const Lock lock;
   const auto& devices = memory().devices;

@@ -20,10 +20,17 @@ namespace foothill::runtime {
 template <typename Key>
 class HeldBlocks {
  public:
-  void record_use(Key block, c10::Stream stream) {
-    std::vector<c10::Stream>& streams = uses_[block];
-    if (std::ranges::find(streams, stream) == streams.end()) {
-      streams.push_back(stream);
+  void record_use(Key block, c10::Stream stream) { use(block, stream).recorded = true; }
+
+  /// A use that can be taken back.
+  void begin_use(Key block, c10::Stream stream) { ++use(block, stream).open; }
+
+  void end_use(Key block, c10::Stream stream) {
+    --use(block, stream).open;
+    std::vector<Use>& uses = uses_[block];
+    std::erase_if(uses, [](const Use& each) { return !each.recorded && each.open <= 0; });
+    if (uses.empty()) {
+      uses_.erase(block);
     }
   }
 
@@ -38,8 +45,8 @@ class HeldBlocks {
     }
     try {
       Held held{.block = block, .data = data, .size = size, .events = {}, .point = {}};
-      for (const c10::Stream stream : uses.mapped()) {
-        held.point.join(held.events.emplace_back(stream).clock());
+      for (const Use& each : uses.mapped()) {
+        held.point.join(held.events.emplace_back(each.stream).clock());
       }
       held_.push_back(std::move(held));
       bytes_ += size;
@@ -89,6 +96,18 @@ class HeldBlocks {
     check::Clock point;
   };
 
+  struct Use {
+    c10::Stream stream;
+    bool recorded = false;
+    int open = 0;
+  };
+
+  Use& use(Key block, c10::Stream stream) {
+    std::vector<Use>& uses = uses_[block];
+    const auto found = std::ranges::find(uses, stream, &Use::stream);
+    return found != uses.end() ? *found : uses.emplace_back(Use{.stream = stream});
+  }
+
   template <typename Reuse>
   void hand_over(std::list<Held>::iterator held, const Reuse& reuse) {
     races::reused(held->data, held->size, held->point);
@@ -97,7 +116,7 @@ class HeldBlocks {
     held_.erase(held);
   }
 
-  std::unordered_map<Key, std::vector<c10::Stream>> uses_;
+  std::unordered_map<Key, std::vector<Use>> uses_;
   std::list<Held> held_;
   std::size_t bytes_ = 0;
 };

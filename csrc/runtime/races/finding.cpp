@@ -2,22 +2,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <string_view>
 
 namespace foothill::runtime::races {
 namespace {
-
-std::string where(Site site) {
-  auto [file, line] = interpreter().locate(site);
-  if (file.empty()) {
-    return "an unknown line";
-  }
-  std::error_code ignored;
-  const std::string here = std::filesystem::current_path(ignored).string() + '/';
-  if (here.size() > 1 && file.starts_with(here)) {
-    file.erase(0, here.size());
-  }
-  return c10::str(file, ':', line);
-}
 
 /// The device is named only where it is not obvious.
 std::string name(c10::Stream stream, const Finding& finding) {
@@ -37,9 +25,14 @@ std::string row(const Party& party, const Party& other, const Finding& finding) 
 }
 
 std::string wait_call(const Finding& finding) {
-  return c10::str("Before the ", finding.earlier.write && finding.later.write ? "second " : "",
-                  finding.later.write ? "write" : "read", ", call <",
-                  name(finding.later.stream, finding), ">.wait_stream(<",
+  const std::string before =
+      c10::str("Before the ", finding.earlier.write && finding.later.write ? "second " : "",
+               finding.later.write ? "write" : "read", ", call ");
+  // A program has no handle on a collective's stream.
+  if (std::string_view(finding.earlier.op).starts_with("hccl::")) {
+    return c10::str(before, "wait() on what ", finding.earlier.op, " returned.");
+  }
+  return c10::str(before, '<', name(finding.later.stream, finding), ">.wait_stream(<",
                   name(finding.earlier.stream, finding), ">).");
 }
 
@@ -58,6 +51,19 @@ std::string advice(const Finding& finding) {
 }
 
 }  // namespace
+
+std::string where(Site site) {
+  auto [file, line] = interpreter().locate(site);
+  if (file.empty()) {
+    return "an unknown line";
+  }
+  std::error_code ignored;
+  const std::string here = std::filesystem::current_path(ignored).string() + '/';
+  if (here.size() > 1 && file.starts_with(here)) {
+    file.erase(0, here.size());
+  }
+  return c10::str(file, ':', line);
+}
 
 std::string describe(const Finding& finding) {
   const std::string headline = c10::str(

@@ -39,6 +39,9 @@ struct Finding {
   Site allocated_before;
 };
 
+/// `file:line`, from the working directory if the file is below it.
+std::string where(Site site);
+
 /// The report: what happened, where, and the call that would have prevented it.
 std::string describe(const Finding& finding);
 

@@ -27,6 +27,7 @@ __version__ = f"{backend.TORCH_VERSION}+foothill"
 
 npu = backend.publish(__name__)
 sys.modules[f"{__name__}._C"] = _C
+sys.modules[f"{__name__}._C._distributed_c10d"] = _C._distributed_c10d
 vars(_C)["_storage_Use_Count"] = torch._C._storage_Use_Count
 
 # The vendor's package imports these at once. Here they wait until a program names them.

@@ -1,0 +1,21 @@
+import sys
+
+from torch._C._distributed_c10d import _make_nccl_premul_sum as _make_hccl_premul_sum
+from torch.distributed import is_available
+
+from foothill import distributed as distributed_c10d
+from foothill.distributed import (
+    all_gather_into_tensor_uneven,
+    is_hccl_available,
+    reduce_scatter_tensor_uneven,
+)
+
+__all__ = [
+    "_make_hccl_premul_sum",
+    "all_gather_into_tensor_uneven",
+    "is_available",
+    "is_hccl_available",
+    "reduce_scatter_tensor_uneven",
+]
+
+sys.modules[f"{__name__}.distributed_c10d"] = distributed_c10d

@@ -1,0 +1,126 @@
+"""Runs a function on several ranks, each a process with a card of its own.
+
+Importing torch takes seconds, so the ranks are forked from one process that has done that and has
+not used the device. This file is also that process's script.
+"""
+
+import dataclasses
+import functools
+import importlib
+import inspect
+import os
+import pickle
+import signal
+import sys
+import traceback
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+
+import foothill
+
+PATIENCE = 120
+
+
+@dataclasses.dataclass
+class Job:
+    module: str
+    function: str
+    size: int
+    folder: Path
+    arguments: dict
+    # Options of `foothill run`.
+    options: dict = dataclasses.field(default_factory=dict)
+    # The group's, in seconds. With None, the function makes the group itself.
+    timeout: float | None = 60
+
+
+@dataclasses.dataclass
+class Outcome:
+    code: int
+    output: str
+
+
+def on_ranks(*sizes, timeout=60, killed=(), **options):
+    """Makes a test of a function that every rank runs, with `rank` and `size` if it asks for them.
+
+    The checker and the limits are on unless `options` say otherwise. `killed` ranks must die.
+    """
+
+    def decorate(body):
+        @functools.wraps(body)
+        def test(ranks, size, **arguments):
+            outcomes = ranks(body, size, arguments, options=options, timeout=timeout)
+            codes = [-signal.SIGKILL if rank in killed else 0 for rank in range(size)]
+            outputs = (f"--- rank {i}\n{each.output}" for i, each in enumerate(outcomes))
+            assert [outcome.code for outcome in outcomes] == codes, "\n".join(outputs)
+
+        names = {"ranks", "size", *inspect.signature(body).parameters} - {"rank"}
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        test.__signature__ = inspect.Signature([inspect.Parameter(n, kind) for n in sorted(names)])
+        return pytest.mark.parametrize("size", sizes)(test)
+
+    return decorate
+
+
+def announce(event):
+    """With `await_event`, orders ranks without hccl."""
+    dist.distributed_c10d._get_default_store().set(event, "")
+
+
+def await_event(event):
+    dist.distributed_c10d._get_default_store().wait([event], timedelta(seconds=PATIENCE))
+
+
+def npu(values, dtype=torch.float32):
+    return torch.tensor(values, dtype=dtype).npu()
+
+
+def _be_rank(job, body, rank):
+    log = os.open(job.folder / f"{rank}.log", os.O_WRONLY | os.O_CREAT)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    signal.alarm(PATIENCE)
+    try:
+        foothill.enable(**{"devices": job.size, **job.options})
+        torch.npu.set_device(rank)
+        if job.timeout is not None:
+            dist.init_process_group(
+                "hccl",
+                store=dist.FileStore(str(job.folder / "store")),
+                rank=rank,
+                world_size=job.size,
+                timeout=timedelta(seconds=job.timeout),
+                device_id=rank,
+            )
+        given = {"rank": rank, "size": job.size, **job.arguments}
+        body(**{name: given[name] for name in inspect.signature(body).parameters})
+        if dist.is_initialized():
+            dist.destroy_process_group()
+    except SystemExit:
+        raise  # For a rank that wants Python's whole shutdown.
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _serve():
+    with os.fdopen(os.dup(1), "wb") as answers:
+        os.dup2(2, 1)
+        while sys.stdin.buffer.peek(1):
+            job = pickle.load(sys.stdin.buffer)
+            body = inspect.unwrap(getattr(importlib.import_module(job.module), job.function))
+            children = []
+            for rank in range(job.size):
+                children.append(os.fork() or _be_rank(job, body, rank))
+            codes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+            pickle.dump(codes, answers)
+            answers.flush()
+
+
+if __name__ == "__main__":
+    _serve()
