@@ -45,6 +45,7 @@ benchmark: develop
 	python benchmarks/device.py
 	python benchmarks/checks.py
 	python benchmarks/graphs.py
+	python benchmarks/fused.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 
 schema: develop

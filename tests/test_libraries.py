@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch_npu
 import transformers
 from tokenizers import ByteLevelBPETokenizer
 
@@ -61,8 +60,3 @@ def test_a_language_model_trains_and_generates_with_the_cpus_bits(family):
         return losses, model.generate(tokens, max_new_tokens=8, do_sample=False).tolist()
 
     assert run("npu") == run("cpu")
-
-
-def test_fusion_attention_has_a_name_and_does_not_pretend():
-    with pytest.raises(NotImplementedError, match="npu_fusion_attention"):
-        torch_npu.npu_fusion_attention()

@@ -7,6 +7,7 @@
 #include "driver/cann/cann.h"
 #include "driver/emulator/chips.h"
 #include "driver/emulator/emulator.h"
+#include "ops/fused/formats.h"
 #include "ops/install.h"
 #include "runtime/context.h"
 #include "runtime/generator.h"
@@ -52,6 +53,9 @@ void bind_device(pybind11::module_& module) {
   define(module, "checked_device",
          [](int device) -> int { return runtime::checked_device(device); });
   define(module, "chip", &describe_chip);
+  define(module, "allows_internal_format", [] { return ops::fused::allows_internal_format(); });
+  define(module, "allow_internal_format",
+         [](bool allowed) { ops::fused::allow_internal_format(allowed); });
 
   // The vendor's names, which other projects call and mock.
   define(module, "_npu_init", &runtime::initialize);

@@ -65,6 +65,7 @@ void install_once() {
   register_remaining_ops(aten);
   permanent_library("_", kNpuKey).fallback(host_fallback());
   register_autocast();
+  register_fused_ops();
 }
 
 }  // namespace

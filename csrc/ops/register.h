@@ -19,5 +19,7 @@ void register_unsupported_layouts(torch::Library& library);
 void register_frequent_ops(torch::Library& library);
 
 void register_autocast();
+/// Defines the ops of the `npu` namespace.
+void register_fused_ops();
 
 }  // namespace foothill::ops

@@ -10,7 +10,19 @@ import torch
 from foothill import _C
 from foothill.npu.devices import get_device_properties
 
-config = SimpleNamespace(allow_internal_format=False)
+
+class _Config:
+    @property
+    def allow_internal_format(self) -> bool:
+        """Whether `npu_format_cast` may label a tensor with one of the card's own formats."""
+        return _C.allows_internal_format()
+
+    @allow_internal_format.setter
+    def allow_internal_format(self, allowed: bool) -> None:
+        _C.allow_internal_format(bool(allowed))
+
+
+config = _Config()
 matmul = SimpleNamespace(allow_hf32=False)
 conv = SimpleNamespace(allow_hf32=True)
 

@@ -1,0 +1,208 @@
+"""A fused op is one kernel to streams, memory, graphs, autograd and the compilers."""
+
+import pytest
+import torch
+import torch_npu
+from fused_cases import CASES, gradients, tensors_in
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils.checkpoint import checkpoint
+
+import foothill
+from foothill import _C
+
+ONE_OF_EACH = [name for name in CASES if " " not in name]
+
+
+def step(op, arguments):
+    """The results, and the gradients if there are any."""
+    results = tensors_in(op(*arguments))
+    if not results[0].requires_grad:
+        return results
+    inputs = [each for each in arguments if each.requires_grad]
+    return [*results, *torch.autograd.grad(results[0], inputs, results[0].detach())]
+
+
+def adam_w(grad, *state):
+    torch_npu.npu_apply_adam_w(
+        0.5, 0.5, 0.1, 0.1, 0.9, 0.9, 1e-3, grad, None, None, None, out=state
+    )
+
+
+def dropped(query, key, value):
+    return torch_npu.npu_fusion_attention(query, key, value, 2, "BNSD", keep_prob=0.5)[0]
+
+
+def one_hot_values(tokens=16):
+    """With these, attention's result is its probabilities after dropout."""
+    query, key = torch.randn(2, 1, 2, tokens, tokens, device="npu")
+    return query / 4, key, torch.eye(tokens, device="npu").repeat(1, 2, 1, 1).requires_grad_()
+
+
+@pytest.fixture
+def compiler():
+    torch.compiler.reset()
+    yield
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "sign_bits"])
+def test_an_op_is_one_task_that_allocates_its_results_and_nothing_else(name):
+    arguments = CASES[name].on_device()
+    torch.npu.reset_peak_memory_stats()
+    tasks = _C.task_count()
+    results = CASES[name].op(*arguments)
+    assert _C.task_count() == tasks + 1
+    if name not in ("fusion_attention", "moe_init_routing_v2"):  # Their cases drop some results.
+        assert torch.npu.max_memory_allocated() == torch.npu.memory_allocated()
+    assert all(result.is_npu for result in tensors_in(results))
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_the_checker_sees_each_argument_and_the_host_never_waits(name):
+    arguments = CASES[name].on_device()
+    side = torch.npu.Stream()
+    for argument in arguments:
+        torch.npu.synchronize()
+        CASES[name].op(*arguments)
+        with torch.npu.stream(side), pytest.raises(foothill.RaceError):
+            argument.zero_()
+
+
+def test_the_checker_and_autograd_see_what_an_optimizer_writes():
+    grad, *state = (torch.rand(4, device="npu") for _ in range(4))
+    product = grad.clone().requires_grad_() * state[0]
+    torch.npu.synchronize()
+    adam_w(grad, *state)
+    with torch.npu.stream(torch.npu.Stream()):
+        grad.sum()
+        with pytest.raises(foothill.RaceError, match="npu_apply_adam_w"):
+            state[2].sum()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_graph_replays_forward_and_backward_on_new_values(name):
+    case = CASES[name]
+    arguments = case.on_device(requires_grad=True)
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        results = step(case.op, arguments)
+    fresh = case.on_device(requires_grad=True)
+    for argument, values in zip(arguments, fresh, strict=True):
+        argument.detach().copy_(values.detach())
+    graph.replay()
+    torch.testing.assert_close(results, step(case.op, fresh), rtol=0, atol=0)
+
+
+def test_a_graph_steps_an_optimizer_on_each_replay_and_not_while_capturing():
+    tensors = torch.rand(4, 5, device="npu")
+    expected = tensors.clone()
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        adam_w(*tensors)
+    for _ in range(2):
+        graph.replay()
+        adam_w(*expected)
+    assert torch.equal(tensors, expected)
+
+
+def test_a_capture_refuses_dropout_as_on_a_card():
+    arguments = one_hot_values()
+    with pytest.raises(RuntimeError, match="dropout"), torch.npu.graph(torch.npu.NPUGraph()):
+        dropped(*arguments)
+
+
+@pytest.mark.usefixtures("compiler")
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        *((name, "aot_eager") for name in ONE_OF_EACH),
+        *(
+            pytest.param(name, backend, marks=pytest.mark.slow)
+            for backend in ("inductor", "npugraph_ex")
+            for name in ONE_OF_EACH
+        ),
+    ],
+)
+def test_one_compilation_serves_every_number_of_tokens(name, backend):
+    case = CASES[name]
+    counter = CompileCounterWithBackend(backend)
+    compiled = torch.compile(lambda *a: case.op(*a), backend=counter, fullgraph=True, dynamic=True)
+    for tokens in (7, 9, 13):
+        arguments = case.on_device(tokens, requires_grad=True)
+        torch.testing.assert_close(step(compiled, arguments), step(case.op, arguments))
+    assert counter.frame_count == 1
+
+
+@pytest.mark.usefixtures("compiler")
+@pytest.mark.parametrize(
+    "backend", ["aot_eager", "npugraph_ex", pytest.param("inductor", marks=pytest.mark.slow)]
+)
+def test_compiled_dropout_draws_anew_and_keeps_its_mask_for_backward(backend):
+    compiled = torch.compile(dropped, backend=backend, fullgraph=True)
+    query, key, value = one_hot_values()
+    masks = set()
+    for _ in range(4):
+        probabilities = compiled(query, key, value)
+        (gradient,) = gradients(probabilities, [value])
+        (expected,) = gradients(probabilities.detach() @ value, [value])
+        torch.testing.assert_close(gradient, expected)
+        masks.add(str(probabilities.eq(0).tolist()))
+    assert len(masks) == 4
+
+
+@pytest.mark.usefixtures("compiler")
+def test_an_optimizer_and_a_format_cast_compile():
+    def update(grad, *state):
+        adam_w(torch_npu.npu_format_cast(grad, 2), *state)
+
+    tensors = [torch.rand(5, device="npu") for _ in range(4)]
+    expected = [each.clone() for each in tensors]
+    torch.compile(update, backend="aot_eager", fullgraph=True, dynamic=True)(*tensors)
+    update(*expected)
+    torch.testing.assert_close(tensors, expected)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_meta_kernel_promises_what_the_device_gives(name):
+    arguments = CASES[name].on_device(dtype=torch.bfloat16, requires_grad=True)
+    metas = [each.detach().to("meta").requires_grad_(each.requires_grad) for each in arguments]
+    promised, given = (
+        [(each.shape, each.stride(), each.dtype) for each in step(CASES[name].op, inputs)]
+        for inputs in (metas, arguments)
+    )
+    assert promised == given
+
+
+def test_checkpointing_recomputes_the_same_dropout_and_saves_nothing():
+    query, key, value = one_hot_values()
+    torch.manual_seed(1)
+    expected = gradients(dropped(query, key, value), [value])
+    torch.manual_seed(1)
+    before = torch.npu.memory_allocated()
+    result = checkpoint(dropped, query, key, value, use_reentrant=False)
+    assert torch.npu.memory_allocated() - before < 2 * result.nbytes
+    torch.testing.assert_close(gradients(result, [value]), expected, rtol=0, atol=0)
+
+
+def test_a_graph_of_autograd_frees_what_it_saved_and_notices_changes_to_it():
+    query, key, value = one_hot_values()
+    before = torch.npu.memory_allocated()
+    dropped(query, key, value)
+    assert torch.npu.memory_allocated() == before
+    result = dropped(query, key, value)
+    assert result.grad_fn.name() == "NpuFusionAttentionBackward0"
+    gradients(result, [value])
+    with pytest.raises(RuntimeError, match="a second time"):
+        gradients(result, [value])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        gradients(dropped(query, key, value).mul_(2), [value])
+
+
+def test_function_transforms_reach_the_gradient_and_forward_mode_is_refused():
+    x = torch.randn(4, device="npu", requires_grad=True)
+    expected = torch.autograd.grad(torch_npu.npu_swiglu(x).sum(), x)[0]
+    assert torch.equal(torch.func.grad(lambda x: torch_npu.npu_swiglu(x).sum())(x), expected)
+    with pytest.raises(NotImplementedError, match="forward AD"):
+        torch.func.jvp(torch_npu.npu_swiglu, (x,), (x,))

@@ -1,0 +1,164 @@
+"""Each op against its formula in float64."""
+
+import fused_formulas as formulas
+import pytest
+import torch
+import torch_npu
+from fused_cases import CASES, assert_near, gradients, on_cpu_in_float64, tensors_in
+from torch_npu import Format
+
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_results_and_gradients_follow_the_formula(name, dtype):
+    case = CASES[name]
+    arguments = case.on_device(dtype=dtype, requires_grad=True)
+    exact = on_cpu_in_float64(arguments)
+    results, expected = tensors_in(case.op(*arguments)), tensors_in(case.formula(*exact))
+    assert_near(results, expected, dtype)
+    assert results[0].dtype == dtype or name == "sign_bits"
+    assert [result.requires_grad for result in results[1:]] == [False] * (len(results) - 1)
+    if case.has_gradient:
+        assert_near(gradients(results[0], arguments), gradients(expected[0], exact), dtype)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_strided_arguments_give_the_same_contiguous_results_and_stay_as_they_were(name):
+    case = CASES[name]
+    arguments = case.on_device()
+    strided = [torch.stack([each, each], -1)[..., 1] for each in arguments]
+    results = tensors_in(case.op(*strided))
+    torch.testing.assert_close(results, tensors_in(case.op(*arguments)))
+    torch.testing.assert_close(strided, arguments, rtol=0, atol=0)
+    assert all(result.is_contiguous() for result in results)
+    assert all(result.untyped_storage().nbytes() == result.nbytes for result in results)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["rms_norm", "gelu", "swiglu", "geglu", "rotary_mul", "moe_token_permute", "fusion_attention"],
+)
+def test_no_tokens_give_empty_results_and_gradients(name):
+    arguments = CASES[name].on_device(tokens=0, requires_grad=True)
+    result = tensors_in(CASES[name].op(*arguments))[0]
+    assert result.numel() == 0
+    assert not any(gradient.any() for gradient in gradients(result, arguments))
+
+
+@pytest.mark.parametrize("name", ["add_rms_norm", "grouped_matmul", "moe_init_routing_v2"])
+def test_where_the_vendor_has_no_derivative_backward_warns_and_passes_nothing_on(name):
+    x, *others = CASES[name].on_device()
+    result = tensors_in(CASES[name].op(x.requires_grad_(), *others))[0]
+    with pytest.warns(UserWarning, match="an autograd kernel was not registered"):
+        (result.sum() + x.sum()).backward()
+    assert x.grad.eq(1).all()
+
+
+def test_the_norms_keep_their_statistic_in_float32():
+    x = torch.randn(3, 8, dtype=torch.bfloat16, device="npu")
+    assert torch_npu.npu_rms_norm(x, x[0])[1].dtype == torch.float32
+    assert torch_npu.npu_add_rms_norm(x, x, x[0])[1].dtype == torch.float32
+
+
+def test_rotary_tables_of_another_dtype_are_rounded_first():
+    x, cos, sin = CASES["rotary_mul"].on_device()
+    expected = torch_npu.npu_rotary_mul(x.half(), cos.half(), sin.half())
+    assert torch.equal(torch_npu.npu_rotary_mul(x.half(), cos, sin), expected)
+
+
+def test_a_rotation_matrix_replaces_the_mode_and_has_no_gradient():
+    x, cos, sin = CASES["rotary_mul"].on_device(requires_grad=True)
+    rotate = torch.randn(8, 8, device="npu")
+    result = torch_npu.npu_rotary_mul(x, cos, sin, rotate=rotate)
+    x, cos, sin, rotate = on_cpu_in_float64([x, cos, sin, rotate])
+    assert_near(result, x * cos + x @ rotate * sin)
+    with pytest.raises(NotImplementedError, match="no gradient when rotate is given"):
+        result.sum().backward()
+
+
+def test_sign_bits_fill_a_byte_from_its_lowest_bit():
+    x = torch.tensor([5, -1, 0, -0.0, -2, -3, -4, -5, -6, 7], device="npu")
+    assert torch_npu.npu_sign_bits_pack(x, 2).tolist() == [[0b1101], [0b10]]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("amsgrad", [False, True])
+@pytest.mark.parametrize("maximize", [False, True])
+def test_adam_w_follows_pytorch(dtype, amsgrad, maximize):
+    state = [torch.randn(7).to("npu", dtype), *torch.zeros(2, 7).to("npu", dtype)]
+    largest = torch.zeros_like(state[0])
+    (weight,) = on_cpu_in_float64(state[:1])
+    optimizer = torch.optim.AdamW(
+        [weight], 0.1, (0.8, 0.5), 1e-3, 0.2, amsgrad, maximize=maximize, foreach=False
+    )
+    for step in range(4):
+        grad = (torch.randn(7) / 4**step).to(dtype)
+        weight.grad = grad.double()
+        optimizer.step()
+        settings = (0.8**step, 0.5**step, 0.1, 0.2, 0.8, 0.5, 1e-3)
+        results = torch_npu.npu_apply_adam_w(
+            *settings, grad.npu(), largest, amsgrad, maximize, out=state
+        )
+        largest = torch.maximum(largest, state[2])
+        assert all(result is given for result, given in zip(results, state, strict=True))
+    moments = optimizer.state[weight]
+    assert_near(state, [weight, moments["exp_avg"], moments["exp_avg_sq"]], dtype)
+
+
+@pytest.mark.parametrize("nesterov", [None, True])
+def test_adam_follows_the_formula(nesterov):
+    *state, grad = torch.rand(4, 7, device="npu")
+    var, m, v, g = on_cpu_in_float64([*state, grad])
+    torch_npu.npu_apply_adam(0.6, 0.7, 0.1, 0.8, 0.9, 0.01, grad, False, nesterov, out=state)
+    m, v = 0.8 * m + 0.2 * g, 0.9 * v + 0.1 * g * g
+    direction = 0.8 * m + 0.2 * g if nesterov else m
+    assert_near(state, [var - 0.1 * 0.3**0.5 / 0.4 * direction / (v.sqrt() + 0.01), m, v])
+
+
+@pytest.fixture
+def internal_formats(monkeypatch):
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
+
+
+def test_a_new_tensor_has_the_format_of_its_rank_and_a_view_that_of_its_base():
+    tensors = [torch.empty([2] * rank, device="npu") for rank in range(7)]
+    names = [str(torch_npu.get_npu_format(tensor)) for tensor in tensors]
+    assert names == ["ND", "ND", "ND", "ND", "NCHW", "NCDHW", "ND"]
+    assert torch_npu.get_npu_format(tensors[4][0]) == Format.NCHW
+
+
+def test_a_cast_between_plain_formats_relabels_the_tensor_itself():
+    x = torch.ones(2, 2, 2, 2, device="npu")
+    assert torch_npu.npu_format_cast(x, Format.ND) is x
+    assert torch_npu.get_npu_format(x) == Format.ND
+
+
+def test_internal_formats_are_off_by_default(capfd):
+    cast = torch_npu.npu_format_cast(torch.ones(2, 2, device="npu"), Format.FRACTAL_NZ)
+    assert torch_npu.get_npu_format(cast) == Format.ND
+    assert "while allow_internal_format=False" in capfd.readouterr().err
+
+
+@pytest.mark.usefixtures("internal_formats")
+def test_a_cast_to_an_internal_format_copies_and_keeps_values_and_gradients():
+    x = torch.randn(3, 4, device="npu", requires_grad=True)
+    cast = torch_npu.npu_format_cast(x, Format.FRACTAL_NZ)
+    like = torch_npu.npu_format_cast(x, cast)
+    back = torch_npu.npu_format_cast(cast, 2)
+    formats = [torch_npu.get_npu_format(each) for each in (x, cast, cast.detach(), like, back)]
+    assert formats == [2, 29, 29, 29, 2]
+    (exact,) = on_cpu_in_float64([x])
+    assert_near(gradients(torch_npu.npu_gelu(back), [x]), gradients(formulas.gelu(exact), [exact]))
+    assert torch_npu.npu_format_cast_(back, 29) is back
+    assert torch_npu.get_npu_format(back) == 29
+
+
+@pytest.mark.usefixtures("internal_formats")
+def test_a_format_ends_with_its_storage():
+    before = torch.npu.memory_allocated()
+    for _ in range(100):
+        assert torch_npu.get_npu_format(torch.ones(2, 2, device="npu")) == Format.ND
+        torch_npu.npu_format_cast(torch.ones(2, 2, device="npu"), 29)
+    assert torch.npu.memory_allocated() == before
