@@ -1,16 +1,21 @@
 """Every entry of PyTorch's OptimizerInfo database, in each implementation, against the CPU."""
 
 import copy
+from collections.abc import Iterator
+from typing import Any
 
 import pytest
 import torch
-from parity import assert_same
 from torch.testing._internal.common_optimizers import optim_db
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+from foothill.suite.bundled.inexact import comparison
+from foothill.suite.bundled.parity import (
+    DEVICE,
+    assert_same,
+)
 
 
-def train(info, keywords, device, dtype):
+def train(info: Any, keywords: Any, device: str, dtype: torch.dtype) -> Any:
     generator = torch.Generator().manual_seed(0)
     weights = [
         torch.randn(shape, generator=generator, dtype=dtype).to(device).requires_grad_()
@@ -18,7 +23,7 @@ def train(info, keywords, device, dtype):
     ]
     optimizer = info.optim_cls(weights, **copy.deepcopy(keywords))
 
-    def closure():
+    def closure() -> Any:
         optimizer.zero_grad()
         loss = (weights[0] @ weights[1]).abs().square().sum()
         loss.backward()
@@ -29,7 +34,7 @@ def train(info, keywords, device, dtype):
     return weights
 
 
-def cases():
+def cases() -> Iterator[Any]:
     for info in optim_db:
         if not info.only_supports_sparse_grads:
             for implementation in ("for-loop", *info.supported_impls):
@@ -38,7 +43,7 @@ def cases():
 
 
 @pytest.mark.parametrize(("info", "implementation"), list(cases()))
-def test_four_steps(info, implementation):
+def test_four_steps(info: Any, implementation: str) -> None:
     flags = {name: name == implementation for name in info.supported_impls}
     flags.pop("differentiable", None)
     dtypes = [torch.float32, torch.float64]
@@ -47,14 +52,16 @@ def test_four_steps(info, implementation):
     for dtype in dtypes:
         for sample in info.optim_inputs_func(device="cpu", dtype=dtype):
             keywords = sample.kwargs | flags
-            assert_same(train(info, keywords, "npu", dtype), train(info, keywords, "cpu", dtype))
+            actual, expected = (train(info, keywords, each, dtype) for each in (DEVICE, "cpu"))
+            assert_same(actual, expected, comparison(info.optim_cls.__name__, dtype))
 
 
+@pytest.mark.skipif(DEVICE == "cpu", reason="it is for accelerators")
 @pytest.mark.parametrize(
     "info",
     [info for info in optim_db if info.has_capturable_arg],
     ids=lambda info: info.optim_cls.__name__,
 )
-def test_capturable_keeps_its_state_on_the_device(info):
-    actual = train(info, {"capturable": True}, "npu", torch.float32)
+def test_capturable_keeps_its_state_on_the_device(info: Any) -> None:
+    actual = train(info, {"capturable": True}, DEVICE, torch.float32)
     assert_same(actual, train(info, {}, "cpu", torch.float32), {"rtol": 1e-4, "atol": 1e-5})

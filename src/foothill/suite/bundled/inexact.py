@@ -1,11 +1,8 @@
-"""Where npu does not give the CPU's bits, and why."""
+"""Where the emulator does not give the CPU's bits, and why. No real device is held to them."""
 
 import torch
 
-# The entry must fail, or its line goes.
-FAILING_OPS = {
-    "to_sparse": "sparse tensors are refused",
-}
+from foothill.suite.bundled.parity import DEVICE, SETTINGS
 
 _LEAST_SQUARES = "the CPU's own result varies in its last bits from call to call"
 _RECURRENT = "PyTorch runs a layer cell by cell on an accelerator, and in bulk on the CPU"
@@ -28,8 +25,9 @@ INEXACT_IN_HALF = {
 }
 
 
-def comparison(name, dtype):
+def comparison(name: str, dtype: torch.dtype) -> str | dict[str, float]:
     """The `values` argument of `assert_same`."""
     if name in INEXACT_IN_HALF and dtype in (torch.float16, torch.bfloat16):
         return {"rtol": 16 * torch.finfo(dtype).eps, "atol": 16 * torch.finfo(dtype).eps}
-    return "close" if name in INEXACT else "bits"
+    exact = SETTINGS.emulated or DEVICE == "cpu"
+    return "bits" if exact and name not in INEXACT else "close"

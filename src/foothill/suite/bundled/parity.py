@@ -1,25 +1,35 @@
 """Moves PyTorch's sample inputs to a device, and compares results with the CPU's."""
 
+from typing import Any
+
 import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
+from foothill.suite.settings import Settings
 
-def is_dense(value):
+SETTINGS = Settings.current()
+DEVICE = SETTINGS.device
+# The module with the device's `manual_seed` and `get_rng_state`.
+_GENERATORS: Any = torch if DEVICE == "cpu" else getattr(torch, DEVICE, torch)
+
+
+def is_dense(value: Any) -> bool:
     return all(
         leaf.layout == torch.strided and not leaf.is_quantized and not leaf.is_nested
         for leaf in tensors(value)
     )
 
 
-def tensors(value):
+def tensors(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_flatten(value)[0] if isinstance(leaf, torch.Tensor)]
 
 
-def moved(value, device):
+def moved(value: Any, device: str) -> Any:
     """A deep copy on `device` that keeps strides, offsets, lazy bits and shared storages."""
-    storages, copies = {}, {}
+    storages: dict[int, Any] = {}
+    copies: dict[int, torch.Tensor] = {}
 
-    def move(leaf):
+    def move(leaf: Any) -> Any:
         if isinstance(leaf, str | torch.device) and str(leaf) == "cpu":
             return device
         if not isinstance(leaf, torch.Tensor):
@@ -36,18 +46,18 @@ def moved(value, device):
             copies[id(leaf)] = copy.requires_grad_(leaf.requires_grad)
         return copies[id(leaf)]
 
-    def move_unless_size(item):
+    def move_unless_size(item: Any) -> Any:
         return item if isinstance(item, torch.Size) else move(item)
 
     return tree_map(move_unless_size, value, is_leaf=lambda item: isinstance(item, torch.Size))
 
 
-def _bits(tensor):
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
     plain = tensor.detach().cpu().resolve_conj().resolve_neg()
     return torch.empty(plain.shape, dtype=plain.dtype).copy_(plain).reshape(-1).view(torch.uint8)
 
 
-def assert_same(actual, expected, values="bits"):
+def assert_same(actual: Any, expected: Any, values: Any) -> None:
     """`values` is "bits", "close" (PyTorch's tolerance for the dtype), a dict of tolerances, or
     None to compare shapes and dtypes alone."""
     actual, expected = tree_flatten(actual)[0], tree_flatten(expected)[0]
@@ -55,7 +65,7 @@ def assert_same(actual, expected, values="bits"):
         if not isinstance(theirs, torch.Tensor):
             assert values is None or repr(ours) == repr(theirs)
             continue
-        assert ours.device.type == "npu"
+        assert ours.device.type == DEVICE
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         assert ours.requires_grad == theirs.requires_grad
         if values == "bits":
@@ -66,7 +76,7 @@ def assert_same(actual, expected, values="bits"):
             torch.testing.assert_close(ours.cpu(), theirs, equal_nan=True, **tolerances)
 
 
-def gradients(outputs, inputs):
+def gradients(outputs: Any, inputs: Any) -> Any:
     """Of the outputs against the inputs that need them, with the same cotangents on any device."""
     outputs = [output for output in tensors(outputs) if output.requires_grad]
     inputs = [leaf for leaf in tensors(inputs) if leaf.requires_grad]
@@ -80,6 +90,12 @@ def gradients(outputs, inputs):
     return torch.autograd.grad(outputs, inputs, cotangents, allow_unused=True)
 
 
-def drew_random_numbers():
-    """Since the device was last seeded."""
-    return torch.npu._get_rng_state_offset() != 0
+def seed() -> None:
+    _GENERATORS.manual_seed(0)
+
+
+def drew_random_numbers() -> bool:
+    """Since the device was last seeded, by `seed` or by the op's own wrapper."""
+    state = _GENERATORS.get_rng_state()
+    _GENERATORS.manual_seed(getattr(_GENERATORS, "initial_seed", int)())
+    return not torch.equal(state, _GENERATORS.get_rng_state())

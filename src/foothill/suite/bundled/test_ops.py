@@ -1,29 +1,44 @@
 """Every entry of PyTorch's OpInfo database, against the CPU.
 
-The quick test takes a few samples in float32 and in one more dtype. The slow one takes them all.
+It takes a few samples in float32 and in one more dtype, or with `--slow` all of them in all.
 """
 
 import itertools
 import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import pytest
 import torch
-from parity import assert_same, drew_random_numbers, gradients, is_dense, moved, tensors
-from parity_exceptions import FAILING_OPS, comparison
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+from foothill.suite.bundled.inexact import comparison
+from foothill.suite.bundled.parity import (
+    DEVICE,
+    SETTINGS,
+    assert_same,
+    drew_random_numbers,
+    gradients,
+    is_dense,
+    moved,
+    seed,
+    tensors,
+)
 
 QUICK_SAMPLES = 6
 REPLAYED_SAMPLES = 3
+MODULE: Any = getattr(torch, DEVICE, None)
+GRAPH: Any = getattr(MODULE, f"{DEVICE.upper()}Graph", None)
+# How a device refuses to make the host wait during a capture.
+WAITING = "107027" if DEVICE == "npu" else "captur"
 
 
-def dtypes_of(op):
+def dtypes_of(op: Any) -> list[torch.dtype]:
     return sorted(op.supported_dtypes("cpu"), key=str)
 
 
-def samples_of(op, dtype):
+def samples_of(op: Any, dtype: torch.dtype) -> Iterator[Any]:
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     for sample in op.sample_inputs("cpu", dtype, requires_grad=differentiable):
         arguments = (sample.input, sample.args, sample.kwargs)
@@ -31,29 +46,29 @@ def samples_of(op, dtype):
             yield arguments
 
 
-def functional(op, first, rest, keywords):
+def functional(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
     return op(first, *rest, **keywords)
 
 
-def backward(op, first, rest, keywords):
+def backward(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
     return gradients(op(first, *rest, **keywords), (first, rest, keywords))
 
 
 @torch.no_grad()
-def in_place(op, first, rest, keywords):
+def in_place(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
     op.inplace_variant(first, *rest, **keywords)
     return first
 
 
 @torch.no_grad()
-def into_out(op, first, rest, keywords):
+def into_out(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
     result = op(first, *rest, **keywords)
     out = tree_map(lambda tensor: tensor.new_empty(0), result)
     op(first, *rest, **keywords, out=out if isinstance(out, torch.Tensor | list) else tuple(out))
     return out
 
 
-def variants_of(op):
+def variants_of(op: Any) -> Iterator[Callable[..., Any]]:
     yield functional
     if op.supports_autograd:
         yield backward
@@ -63,7 +78,21 @@ def variants_of(op):
         yield into_out
 
 
-def check(op, dtypes, limit):
+def chosen_dtypes(op: Any) -> list[torch.dtype]:
+    dtypes = dtypes_of(op)
+    others = [dtype for dtype in dtypes if dtype != torch.float32]
+    if SETTINGS.slow or not others:
+        return dtypes
+    other = others[zlib.crc32(op.full_name.encode()) % len(others)]
+    return [dtype for dtype in dtypes if dtype in (torch.float32, other)]
+
+
+for_each_op = pytest.mark.parametrize("op", op_db, ids=lambda op: op.full_name)
+
+
+@for_each_op
+def test_matches_the_cpu(op: Any) -> None:
+    dtypes, limit = chosen_dtypes(op), None if SETTINGS.slow else QUICK_SAMPLES
     compared = 0
     for dtype, variant in itertools.product(dtypes, variants_of(op)):
         for arguments in itertools.islice(samples_of(op, dtype), limit):
@@ -73,7 +102,7 @@ def check(op, dtypes, limit):
                 continue  # Not every sample suits every variant, on the CPU either.
             if not is_dense(expected):
                 continue
-            torch.npu.manual_seed(0)
+            seed()
             actual = variant(op, *on_device(op, arguments))
             if op.has_nondeterministic_output or drew_random_numbers():
                 values = None
@@ -88,43 +117,26 @@ def check(op, dtypes, limit):
         pytest.skip("the entry has no dense sample that runs on the CPU")
 
 
-def on_device(op, arguments):
-    first, rest, keywords = moved(arguments, "npu")
+def on_device(op: Any, arguments: Any) -> Any:
+    first, rest, keywords = moved(arguments, DEVICE)
     if op.name == "tensor_split":  # PyTorch wants the indices on the host, for any device.
         rest = arguments[1]
     if not tensors(arguments) and op.is_factory_function:
-        keywords = keywords | {"device": "npu"}
+        keywords = keywords | {"device": DEVICE}
     return first, rest, keywords
 
 
-def entry(op):
-    reason = FAILING_OPS.get(op.full_name)
-    marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
-    return pytest.param(op, id=op.full_name, marks=marks)
-
-
-ENTRIES = [entry(op) for op in op_db]
-
-
-@pytest.mark.parametrize("op", ENTRIES)
-def test_some_samples(op):
-    dtypes = dtypes_of(op)
-    others = [dtype for dtype in dtypes if dtype != torch.float32]
-    chosen = [dtype for dtype in dtypes if dtype == torch.float32]
-    if others:
-        chosen.append(others[zlib.crc32(op.full_name.encode()) % len(others)])
-    check(op, chosen, QUICK_SAMPLES)
-
-
-def replayed(op, arguments):
+def replayed(op: Any, arguments: Any) -> Any:
     """The op's results from a replay. Its inputs hold zeros while it is captured."""
     fixed = on_device(op, arguments)
-    storages = [tensor.untyped_storage() for tensor in tensors(fixed) if tensor.is_npu]
+    storages = [
+        tensor.untyped_storage() for tensor in tensors(fixed) if tensor.device.type == DEVICE
+    ]
     contents = [storage.clone() for storage in storages]
     for storage in storages:
         storage.fill_(0)
-    graph = torch.npu.NPUGraph()
-    with torch.no_grad(), torch.npu.graph(graph):
+    graph = GRAPH()
+    with torch.no_grad(), MODULE.graph(graph):
         results = functional(op, *fixed)
     for storage, content in zip(storages, contents, strict=True):
         storage.copy_(content)
@@ -132,26 +144,23 @@ def replayed(op, arguments):
     return results
 
 
-@pytest.mark.parametrize("op", ENTRIES)
-def test_a_replay_gives_what_eager_gives(op):
+@pytest.mark.skipif(GRAPH is None, reason="the device has no graphs")
+@for_each_op
+def test_a_replay_gives_what_eager_gives(op: Any) -> None:
     if torch.float32 not in dtypes_of(op) or op.has_nondeterministic_output:
         pytest.skip("nothing to compare in float32")
     for arguments in itertools.islice(samples_of(op, torch.float32), REPLAYED_SAMPLES):
-        torch.npu.manual_seed(0)
+        seed()
         with torch.no_grad():
             expected = functional(op, *on_device(op, arguments))
-        torch.npu.manual_seed(0)
+        seed()
         try:
             actual = replayed(op, arguments)
         except RuntimeError as error:
-            if "107027" not in str(error):
+            if WAITING not in str(error):
                 raise
             pytest.skip("the host has to wait for it, so it cannot be captured")
-        exact = {} if comparison(op.full_name, torch.float32) == "close" else {"rtol": 0, "atol": 0}
+        exact: Any = (
+            {} if comparison(op.full_name, torch.float32) == "close" else {"rtol": 0, "atol": 0}
+        )
         torch.testing.assert_close(actual, expected, equal_nan=True, **exact)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("op", ENTRIES)
-def test_every_sample_in_every_dtype(op):
-    check(op, dtypes_of(op), None)

@@ -2,20 +2,27 @@
 
 import copy
 import itertools
+from typing import Any
 
 import pytest
 import torch
-from parity import assert_same, drew_random_numbers, gradients, moved
-from parity_exceptions import comparison
 from torch.nn.utils.rnn import PackedSequence
 from torch.testing._internal.common_modules import module_db
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+from foothill.suite.bundled.inexact import comparison
+from foothill.suite.bundled.parity import (
+    DEVICE,
+    SETTINGS,
+    assert_same,
+    drew_random_numbers,
+    gradients,
+    moved,
+)
 
 QUICK_SAMPLES = 4
 
 
-def step(module, arguments, keywords):
+def step(module: Any, arguments: Any, keywords: Any) -> Any:
     output = module(*arguments, **keywords)
     if isinstance(output, tuple) and isinstance(output[0], PackedSequence):
         output = (output[0].data, *output[1:])
@@ -23,7 +30,7 @@ def step(module, arguments, keywords):
     return output, grads, list(module.buffers())
 
 
-def inputs_on(device, forward_input):
+def inputs_on(device: str, forward_input: Any) -> Any:
     arguments = forward_input.args
     if arguments and isinstance(arguments[0], PackedSequence):  # Its batch sizes stay on the host.
         data, rest, keywords = moved(
@@ -33,7 +40,10 @@ def inputs_on(device, forward_input):
     return moved((arguments, forward_input.kwargs), device)
 
 
-def check(info, dtypes, limit):
+@pytest.mark.parametrize("info", module_db, ids=lambda info: info.name)
+def test_matches_the_cpu(info: Any) -> None:
+    dtypes = sorted(info.supported_dtypes("cpu"), key=str) if SETTINGS.slow else [torch.float32]
+    limit = None if SETTINGS.slow else QUICK_SAMPLES
     compared = 0
     for dtype, training in itertools.product(dtypes, (True, False)):
         samples = info.module_inputs_func(
@@ -44,26 +54,12 @@ def check(info, dtypes, limit):
                 continue
             made_with = sample.constructor_input
             module = info.module_cls(*made_with.args, **made_with.kwargs).to(dtype).train(training)
-            on_device = copy.deepcopy(module).npu()
+            on_device = copy.deepcopy(module).to(DEVICE)
             torch.manual_seed(0)
             expected = step(module, *inputs_on("cpu", sample.forward_input))
             torch.manual_seed(0)
-            actual = step(on_device, *inputs_on("npu", sample.forward_input))
+            actual = step(on_device, *inputs_on(DEVICE, sample.forward_input))
             values = comparison(info.name, dtype)
             assert_same(actual, expected, None if drew_random_numbers() else values)
             compared += 1
     assert compared > 0
-
-
-ENTRIES = [pytest.param(info, id=info.name) for info in module_db]
-
-
-@pytest.mark.parametrize("info", ENTRIES)
-def test_some_samples(info):
-    check(info, [torch.float32], QUICK_SAMPLES)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("info", ENTRIES)
-def test_every_sample_in_every_dtype(info):
-    check(info, sorted(info.supported_dtypes("cpu"), key=str), None)

@@ -1,0 +1,237 @@
+"""Makes code that names CUDA run on another device. `transfer_to_npu` and the suite share it.
+
+PyTorch, and the libraries that know the device by its own name, are still told that there is no
+CUDA: otherwise they would reach for cuDNN, Triton and NCCL.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.jit import _builtins
+from torch.utils import _device
+
+from foothill.import_hooks import after_import
+
+_COLLECTIVES = {"npu": "hccl", "xpu": "xccl", "cuda": "nccl"}
+# A device, a backend, or a list such as "cpu:gloo,cuda:nccl". "cuda:" and "cuda:%d" await an index.
+_NAMES = re.compile(r"(?:\w+:\w+,\s*)*(?:cuda(?::(?:\w*|%[ds]|\{\w*\}))?|nccl)(?:,\s*\w+:\w+)*")
+_DEVICE_KEYWORDS = ("device", "device_type", "device_id", "device_ids", "map_location", "backend")
+
+_TOLD_THE_TRUTH = ("torch.", "accelerate.", "diffusers.", "peft.", "transformers.", "trl.")
+# These ask on behalf of the program: its test helpers, and Dynamo as it traces.
+_TOLD_THE_ALIAS = ("torch.testing.", "torch._dynamo.variables.")
+_QUESTIONS = ("is_available", "is_initialized", "device_count")
+
+_LIKE = ("empty", "full", "ones", "rand", "randint", "randn", "zeros")
+# What takes a device, by module, besides the factories that PyTorch lists itself.
+_TAKING_A_DEVICE = {
+    "torch": (
+        *(f"{name}_like" for name in _LIKE),
+        *("normal", "from_file", "load", "set_default_device", "get_device_module"),
+        *("get_autocast_dtype", "set_autocast_dtype", "is_autocast_enabled"),
+        *("Tensor.to", "Tensor.new_tensor", "Tensor.new_empty", "Tensor.new_empty_strided"),
+        *("Tensor.new_full", "Tensor.new_ones", "Tensor.new_zeros"),
+        *("nn.Module.to", "nn.Module.to_empty", "nn.parallel.DistributedDataParallel.__init__"),
+        *("autocast.__init__", "GradScaler.__init__", "amp.custom_fwd", "amp.custom_bwd"),
+        *("utils._device.DeviceContext.__init__", "random.fork_rng"),
+    ),
+    "torch.distributed": ("init_process_group", "new_group"),
+    "torch.distributed.device_mesh": ("init_device_mesh", "DeviceMesh.__init__"),
+    "torch.distributed.fsdp": ("FullyShardedDataParallel.__init__",),
+    "torch.distributed.pipelining": ("PipelineStage.__init__",),
+}
+
+_installed: str | None = None
+
+
+def collectives_of(device: str) -> str:
+    return _COLLECTIVES.get(device, "gloo")
+
+
+def renamed(text: str, device: str) -> str:
+    """`text` for `device`, if all of it names CUDA or NCCL. A path or a sentence stays as it is."""
+    if not _NAMES.fullmatch(text):
+        return text
+    return text.replace("cuda", device).replace("nccl", collectives_of(device))
+
+
+def install(device: str) -> None:
+    global _installed
+    if device in (_installed, "cuda"):
+        return
+    if _installed is not None:
+        raise RuntimeError(f"CUDA already stands for {_installed}, and cannot stand for {device}")
+    _installed = device
+    _alias_factories()
+    for module, paths in _TAKING_A_DEVICE.items():
+        after_import(module, functools.partial(_alias_arguments, paths=paths))
+    _alias_methods(device)
+    if (module := getattr(torch, device, None)) is not None:
+        _alias_module(module, device)
+    torch.Generator = _translating_class(torch.Generator)  # type: ignore[assignment,misc]
+    if torch.distributed.is_available():
+        has_backend = functools.partial(
+            torch.distributed.is_backend_available, collectives_of(device)
+        )
+        _answer_by_caller(torch.distributed, "is_nccl_available", has_backend)
+
+
+def _translated(value: Any) -> Any:
+    assert _installed is not None
+    if type(value) is str:
+        return renamed(value, _installed) if "cuda" in value or "nccl" in value else value
+    if type(value) is torch.device and value.type == "cuda":
+        return torch.device(_installed, value.index)
+    return value
+
+
+def _translated_within(value: Any) -> Any:
+    if type(value) is dict:
+        return {_translated(key): _translated(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_translated, value))
+    return _translated(value)
+
+
+def _translating(function: Callable[..., Any], positional: bool = True) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def translate(*args: Any, **kwargs: Any) -> Any:
+        for keyword in _DEVICE_KEYWORDS:
+            if keyword in kwargs:
+                kwargs[keyword] = _translated_within(kwargs[keyword])
+        if positional:
+            return function(*[_translated(arg) for arg in args], **kwargs)
+        return function(*args, **kwargs)
+
+    if (operator := _builtins._find_builtin(function)) is not None:
+        _builtins._register_builtin(translate, operator)  # For TorchScript.
+    return translate
+
+
+def _alias_factories() -> None:
+    # PyTorch caches this set, and needs the originals in it to apply a default device.
+    factories = {id(factory) for factory in _device._device_constructors()}
+    for module in (torch, torch.fft, torch.nested):
+        for name, value in list(vars(module).items()):
+            if id(value) in factories:
+                setattr(module, name, _translating(value, positional=False))
+
+
+def _alias_arguments(module: Any, paths: tuple[str, ...]) -> None:
+    for path in paths:
+        *parents, name = path.split(".")
+        owner = functools.reduce(getattr, parents, module)
+        if hasattr(owner, name):
+            wrap = _translating_load if path == "load" else _translating
+            setattr(owner, name, wrap(getattr(owner, name)))
+
+
+def _translating_load(load: Callable[..., Any]) -> Callable[..., Any]:
+    """Its first argument is a file, whatever that is called, and the file may name CUDA too."""
+
+    def restore(storage: Any, location: str) -> Any:
+        alias = _translated(location)
+        return None if alias == location else storage.to(device=torch.device(alias))
+
+    torch.serialization.register_package(19, lambda storage: None, restore)  # CUDA's own is 20.
+
+    @functools.wraps(load)
+    def translate(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(map_location, dict):
+            map_location = map_location | _translated_within(map_location)
+        return load(f, _translated(map_location), *args, **kwargs)
+
+    return translate
+
+
+def _alias_methods(device: str) -> None:
+    def place(index: Any) -> Any:
+        if index is None or isinstance(index, int):
+            return torch.device(device, None if device == "cpu" else index)
+        return _translated(index)
+
+    def cuda(
+        self: torch.Tensor,
+        device: Any = None,
+        non_blocking: bool = False,
+        memory_format: torch.memory_format = torch.preserve_format,
+    ) -> torch.Tensor:
+        return self.to(place(device), non_blocking=non_blocking, memory_format=memory_format)
+
+    really_cuda = vars(torch._C.TensorBase)["is_cuda"]
+
+    def is_cuda(self: torch.Tensor) -> Any:
+        return really_cuda.__get__(self) if _caller_knows_better() else self.device.type == device
+
+    # nn.Module.cuda calls the tensor's method, so it follows.
+    torch.Tensor.cuda = cuda  # type: ignore[method-assign]
+    torch.Tensor.is_cuda = property(is_cuda)  # type: ignore[assignment]
+    # An uninitialised parameter lists the methods that it allows.
+    torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.to)  # type: ignore[attr-defined]
+
+
+def _alias_module(module: Any, device: str) -> None:
+    for name in _QUESTIONS:
+        if hasattr(module, name):
+            _answer_by_caller(torch.cuda, name, functools.partial(_call, module, name))
+    _alias_names(torch.cuda, module)
+    for part in ("amp", "graphs", "memory", "random", "streams"):
+        if hasattr(module, part):
+            _alias_names(getattr(torch.cuda, part), getattr(module, part))
+    if (graph := getattr(module, f"{device.upper()}Graph", None)) is not None:
+        torch.cuda.CUDAGraph = graph  # type: ignore[misc]
+
+
+def _call(module: Any, name: str) -> Any:
+    return getattr(module, name)()
+
+
+def _alias_names(cuda: Any, module: Any) -> None:
+    for name in [name for name in vars(cuda) if not name.startswith("_") or name == "_sleep"]:
+        value = getattr(module, name, None)
+        if name in _QUESTIONS or not callable(value) or value is getattr(cuda, name):
+            continue
+        if not isinstance(value, type):
+            value = _translating(value)
+        elif name in ("device", "Stream"):
+            value = _translating_class(value)
+        setattr(cuda, name, value)
+
+
+def _translating_class(real: type) -> type:
+    """A subclass that makes instances of `real`, and claims all of them as its own."""
+
+    class Alias(type(real)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return _translating(real if cls is alias else super().__call__)(*args, **kwargs)
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return (
+                isinstance(instance, real) if cls is alias else super().__instancecheck__(instance)
+            )
+
+    alias: type = Alias(real.__name__, (real,), {"__module__": real.__module__})
+    return alias
+
+
+def _answer_by_caller(module: Any, name: str, answer: Callable[[], object]) -> None:
+    real = getattr(module, name)
+
+    @functools.wraps(real)
+    def ask() -> Any:
+        return real() if _caller_knows_better() else answer()
+
+    setattr(module, name, ask)
+
+
+def _caller_knows_better() -> bool:
+    if torch.compiler.is_dynamo_compiling():  # It cannot trace a look at the stack.
+        return False
+    caller = f"{sys._getframe(2).f_globals.get('__name__')}."
+    return caller.startswith(_TOLD_THE_TRUTH) and not caller.startswith(_TOLD_THE_ALIAS)

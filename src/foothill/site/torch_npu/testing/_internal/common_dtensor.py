@@ -1,0 +1,5 @@
+import sys
+
+from foothill.testing import common_dtensor
+
+sys.modules[__name__] = common_dtensor

@@ -1,0 +1,1 @@
+"""PyTorch's OpInfo, ModuleInfo and OptimizerInfo databases, on the device against the CPU."""

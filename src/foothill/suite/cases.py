@@ -1,0 +1,138 @@
+"""Cases, shards and results, under the names that the vendor's files give them."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import math
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+DISTRIBUTED, REGULAR = KINDS = ("distributed", "regular")
+_PREFIXES = {DISTRIBUTED: "dist", REGULAR: "reg", "custom": "custom", "junit": "junit"}
+
+# Each status, and the key under which it is counted.
+COUNT_KEYS = {
+    "passed": "passed",
+    "failed": "failed",
+    "error": "errors",
+    "timeout": "timeout",
+    "skipped": "skipped",
+}
+BAD = ("failed", "error", "timeout")
+NOT_EXECUTED = "not_executed"
+
+
+def normal_path(text: str) -> str:
+    """`test/<path below the test folder>`, however the path was typed."""
+    path = posixpath.normpath(text.strip().replace("\\", "/").strip("/"))
+    if path in (".", "test"):
+        return "test"
+    return path if path.startswith("test/") else f"test/{path}"
+
+
+def kind_of(file: str) -> str:
+    return DISTRIBUTED if file.startswith("test/distributed/") else REGULAR
+
+
+def normal_name(name: str, device: str) -> str:
+    """PyTorch calls a file's first generated class `…PRIVATEUSE1`, and later ones `…NPU`."""
+    return name.replace("PRIVATEUSE1::", f"{device.upper()}::")
+
+
+class Case(NamedTuple):
+    file: str
+    name: str  # `Class::test`, or empty for a file that did not import.
+
+    @property
+    def nodeid(self) -> str:
+        return f"{self.file}::{self.name}" if self.name else self.file
+
+    @classmethod
+    def parse(cls, nodeid: str) -> Case:
+        file, separator, name = nodeid.partition(".py::")
+        if not separator:
+            file, _, name = nodeid.partition("::")
+        return cls(normal_path(f"{file}.py" if separator else file), name)
+
+
+def matcher(pattern: str, device: str) -> Callable[[str], object]:
+    """Matches a case's id, or what is below a folder, file, class or function. `*` is any text."""
+    whole = normal_name(Case.parse(pattern).nodeid, device)
+    expression = ".*".join(map(re.escape, re.split(r"\*+", whole)))
+    return re.compile(rf"{expression}(?:$|::|/|\[)", re.DOTALL).match
+
+
+class Shard(NamedTuple):
+    kind: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{_PREFIXES[self.kind]}-{self.number}"
+
+    @classmethod
+    def parse(cls, text: str) -> Shard | None:
+        prefix, _, number = text.strip().rpartition("-")
+        kinds = {prefix: kind for kind, prefix in _PREFIXES.items()} | {"": REGULAR}
+        return cls(kinds[prefix], int(number)) if prefix in kinds and number.isdecimal() else None
+
+    def file_name(self, part: str) -> str:
+        return f"shard_{self}_{part}"
+
+
+@dataclasses.dataclass(slots=True)
+class Result:
+    nodeid: str
+    status: str
+    duration: float = 0.0
+    returncode: int | None = 0
+    message: str = ""
+    command: str = ""
+    file: str = ""
+    case_idx: int = 0
+    device_ops: int | None = None  # None where they could not be counted.
+    expected_failure: str = ""  # The reason, if the case was expected to fail.
+    unexpected_pass: bool = False
+    rerun: bool = False  # It failed after other cases, and not in a fresh process.
+
+    @property
+    def is_bad(self) -> bool:
+        return self.status in BAD
+
+    @property
+    def missed_the_device(self) -> bool:
+        return self.status == "passed" and self.device_ops == 0 and not self.expected_failure
+
+    def record(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Result:
+        """Raises KeyError, TypeError or ValueError for what is no record."""
+        result = cls(**{name: record[name] for name in _FIELDS if record.get(name) is not None})
+        case = Case.parse(str(result.nodeid))
+        result.nodeid, result.file, result.message = case.nodeid, case.file, str(result.message)
+        result.duration = seconds(result.duration)
+        if result.status not in COUNT_KEYS and result.status != NOT_EXECUTED:
+            result.status, result.message = "error", f"unknown status {result.status!r}"
+        return result
+
+
+_FIELDS = tuple(field.name for field in dataclasses.fields(Result))
+
+
+def seconds(value: Any) -> float:
+    number = float(value or 0)
+    return number if math.isfinite(number) and number > 0 else 0.0
+
+
+def count(results: Iterable[Result]) -> dict[str, int]:
+    statuses = collections.Counter(result.status for result in results)
+    counts = {key: statuses[status] for status, key in COUNT_KEYS.items()}
+    return {"total": sum(counts.values()), **counts}
+
+
+def bad_count(counts: Mapping[str, int]) -> int:
+    return sum(counts[COUNT_KEYS[status]] for status in BAD)

@@ -1,0 +1,67 @@
+"""The `foothill suite` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from foothill.options import OptionError
+from foothill.suite import arguments, progress
+from foothill.suite.errors import SuiteError
+
+_NEEDED = ("jinja2", "yaml")
+_NEEDED_FOR_TESTS = (*_NEEDED, "expecttest", "numpy", "psutil", "pytest", "rich")
+_FAILURES, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str]) -> int:
+    parsed = arguments.parser().parse_args(argv)
+    needed = _NEEDED_FOR_TESTS if "import_timeout" in parsed else _NEEDED
+    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+        progress.warn(
+            f"{', '.join(missing)} cannot be imported. In Foothill's folder, run: "
+            "pip install '.[suite]'"
+        )
+        return _BAD_INPUT
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        passed = _commands()[parsed.command](parsed)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILURES
+    except (SuiteError, OptionError, OSError) as error:
+        progress.warn(str(error))
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        hint = " The same command with --resume runs what is left." if "resume" in parsed else ""
+        progress.warn(f"interrupted.{hint}")
+        return _INTERRUPTED
+    return 0 if passed or parsed.exit_zero else _FAILURES
+
+
+def _interrupt(*_signal: object) -> None:
+    """A second signal ends the runner at once. Its workers go with it, and the journal stays."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    raise KeyboardInterrupt
+
+
+def _commands() -> dict[str, Callable[[argparse.Namespace], bool]]:
+    from foothill.suite import check, collect, job, prepare, run
+    from foothill.suite.report import command
+
+    return {
+        "check": check.check,
+        "prepare": prepare.prepare,
+        "device": job.check_device,
+        "discover": collect.discover,
+        "collect": collect.collect,
+        "run": run.run,
+        "report": command.report,
+    }

@@ -1,0 +1,114 @@
+"""Reads files as people save them, and writes files that are whole or absent."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from foothill.suite.errors import SuiteError
+
+FORMAT_VERSION = 1
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise SuiteError(f"cannot read {path}: {error.strerror}") from None
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SuiteError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise SuiteError(f"{path}, line {line}: this is not valid JSON: {error.msg}") from None
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    return _checked(parse_json(read_text(path), path), path, 1)
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects of a JSON Lines file."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            yield _checked(parse_json(line, path, number), path, number)
+
+
+def _checked(value: object, path: Path, line: int) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise SuiteError(f"{path}, line {line}: expected a JSON object, in braces")
+    check_version(value, path)
+    return value
+
+
+def check_version(value: Mapping[str, object], path: Path) -> None:
+    """The vendor's files have no version, and are read as the first."""
+    if (version := value.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise SuiteError(
+            f"{path} has format version {version}, and this Foothill reads {FORMAT_VERSION}"
+        )
+
+
+def open_text(path: Path, mode: str) -> TextIO:
+    """A test's name or message may hold lone surrogates, which UTF-8 cannot."""
+    return path.open(mode, encoding="utf-8", errors="backslashreplace")  # type: ignore[return-value]
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must stay what it is.
+        with open_text(path, "w") as stream:
+            yield stream
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open_text(partial, "w") as stream:
+            yield stream
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as stream:
+        stream.write(text)
+
+
+def versioned(value: Mapping[str, object]) -> dict[str, object]:
+    return {**value, "format_version": FORMAT_VERSION}
+
+
+def write_object(path: Path, value: Mapping[str, object], *, indent: int | None = 2) -> None:
+    write_text(path, json.dumps(versioned(value), indent=indent) + "\n")
+
+
+def write_by_file(path: Path, cases: Mapping[str, list[Any]], render: Any = None) -> None:
+    """The JSON Lines layout of cases by file. `render` turns a case into what JSON can hold."""
+    header = {"total_file": len(cases), "total_cases": sum(map(len, cases.values()))}
+    with replacing(path) as stream:
+        print(json.dumps(versioned(header)), file=stream)
+        for file in sorted(cases):
+            row = {"file_path": file, "case_count": len(cases[file]), "cases": cases[file]}
+            print(json.dumps(row, default=render), file=stream)
+
+
+def tell_github(variable: str, lines: Iterable[str]) -> None:
+    """Appends to the file that GitHub Actions names in `variable`, if it does."""
+    if name := os.environ.get(variable):
+        with open_text(Path(name), "a") as stream:
+            stream.writelines(f"{line}\n" for line in lines)

@@ -1,0 +1,73 @@
+"""A line for each case as it ends, which is what `--resume` reads."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from foothill.suite import files
+from foothill.suite.cases import Result
+from foothill.suite.errors import SuiteError
+
+PART = "journal.jsonl"
+
+
+def read(path: Path) -> tuple[dict[str, Any], list[Result]]:
+    """The settings of the run and its results. A line that was cut short is left out."""
+    header: dict[str, Any] = {}
+    results: dict[str, Result] = {}
+    with path.open("rb") as stream:
+        with contextlib.suppress(ValueError):
+            header = json.loads(stream.readline())
+        for line in stream:
+            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+                result = Result.from_record(json.loads(line))
+                results[result.nodeid] = result
+    files.check_version(header, path)
+    return header.get("settings", {}), list(results.values())
+
+
+class Journal:
+    def __init__(self, path: Path, settings: Mapping[str, object], resume: bool) -> None:
+        self._stream = path.open("ab", buffering=0)
+        try:
+            self._lock(path)
+            self.earlier = self._resumable(path, settings) if resume else []
+        except SuiteError:
+            self.close()
+            raise
+        if self.earlier:
+            self._stream.write(b"\n")  # Ends a line that was cut short.
+        else:
+            self._stream.truncate(0)
+            self._write(files.versioned({"settings": settings}))
+
+    def _lock(self, path: Path) -> None:
+        try:
+            fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SuiteError(f"another run is writing {path}. Use another --report-dir.") from None
+
+    @staticmethod
+    def _resumable(path: Path, settings: Mapping[str, object]) -> list[Result]:
+        before, results = read(path)
+        for name, value in settings.items() if results else ():
+            if before.get(name) != value:
+                raise SuiteError(
+                    f"cannot resume {path}: its `{name}` was {before.get(name)}, and is now "
+                    f"{value}. Use the same settings, or leave out --resume to start again."
+                )
+        return results
+
+    def add(self, result: Result) -> None:
+        self._write(result.record())
+
+    def _write(self, value: Mapping[str, object]) -> None:
+        self._stream.write(json.dumps(value).encode() + b"\n")
+
+    def close(self) -> None:
+        self._stream.close()

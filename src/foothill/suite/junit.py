@@ -1,0 +1,107 @@
+"""JUnit XML: written for each case, and read from any tool."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape, quoteattr
+
+from foothill.suite import cases, text
+from foothill.suite.cases import Case, Result
+
+_TAGS = {"failed": "failure", "error": "error", "timeout": "error", "skipped": "skipped"}
+_SEVERITY = ("skipped", "passed", "failed", "error", "timeout")
+_LONGEST_TEXT = 20_000
+
+
+def document(case: Case, result: Result, log: str) -> str:
+    def quoted(value: object) -> str:
+        return quoteattr(text.printable(str(value)))
+
+    path, bracket, parameters = case.name.partition("[")
+    *classes, name = path.split("::")
+    classname = ".".join([case.file.removesuffix(".py").replace("/", "."), *classes])
+    tag, inside = _TAGS.get(result.status), ""
+    if tag is not None:
+        body = escape(text.printable(log[-_LONGEST_TEXT:])) if result.is_bad else ""
+        inside = f'<{tag} type="{result.status}" message={quoted(result.message)}>{body}</{tag}>'
+    properties = "".join(
+        f'<property name="{key}" value={quoted(value)}/>'
+        for key, value in (("nodeid", case.nodeid), ("device_ops", result.device_ops))
+        if value is not None
+    )
+    time = f'time="{result.duration:.4f}"'
+    return (
+        '<?xml version="1.0" encoding="utf-8"?>\n'
+        f'<testsuites><testsuite name={quoted(case.file)} tests="1" {time} '
+        f'failures="{tag == "failure":d}" errors="{tag == "error":d}" '
+        f'skipped="{tag == "skipped":d}">'
+        f"<testcase classname={quoted(classname)} name={quoted(name + bracket + parameters)} "
+        f"file={quoted(case.file)} {time}><properties>{properties}</properties>{inside}"
+        "</testcase></testsuite></testsuites>\n"
+    )
+
+
+def read(paths: list[Path]) -> tuple[list[Result], dict[str, str]]:
+    """The cases, and the text of each failure. A broken file counts as an error."""
+    results: dict[str, Result] = {}
+    logs: dict[str, str] = {}
+    for path in paths:
+        try:
+            _read_file(path, results, logs)
+        except (ElementTree.ParseError, OSError, ValueError) as error:
+            file = cases.normal_path(path.name)
+            results[file] = Result(file, "error", message=f"{path} is broken: {error}", file=file)
+    for index, result in enumerate(results.values(), 1):
+        result.case_idx = index
+    return list(results.values()), logs
+
+
+def _read_file(path: Path, results: dict[str, Result], logs: dict[str, str]) -> None:
+    with path.open("rb") as stream:
+        events = ElementTree.iterparse(stream, ("start", "end"))
+        if next(events)[1].tag not in ("testsuite", "testsuites"):
+            return
+        for event, element in events:
+            if event == "end" and element.tag == "testcase":
+                result, log = _result(element, path)
+                element.clear()
+                # A case stands twice if its teardown failed too. The worse one counts.
+                rank, earlier = _SEVERITY.index, results.get(result.nodeid)
+                if earlier is None or rank(result.status) > rank(earlier.status):
+                    results[result.nodeid] = result
+                    if result.is_bad:
+                        logs[result.nodeid] = log[-_LONGEST_TEXT:]
+
+
+def _result(element: ElementTree.Element, path: Path) -> tuple[Result, str]:
+    properties = {each.get("name"): each.get("value", "") for each in element.iter("property")}
+    case = Case.parse(properties["nodeid"]) if "nodeid" in properties else _case(element, path)
+    time = element.get("time", "")
+    duration = cases.seconds(time.replace(",", "" if "." in time else "."))
+    result = Result(case.nodeid, "passed", duration, file=case.file)
+    if properties.get("device_ops", "").isdecimal():
+        result.device_ops = int(properties["device_ops"])
+    for tag, status in (("error", "error"), ("failure", "failed"), ("skipped", "skipped")):
+        if (child := element.find(tag)) is not None:
+            log = child.text or ""
+            message = child.get("message") or log.strip().rpartition("\n")[2]
+            result.status = "timeout" if child.get("type") == "timeout" else status
+            result.message, result.returncode = text.shortened(message, 2000), int(result.is_bad)
+            if child.get("type") == "pytest.xfail":
+                result.status, result.expected_failure = (
+                    "passed",
+                    message or "marked so in the test",
+                )
+            return result, log
+    return result, ""
+
+
+def _case(element: ElementTree.Element, path: Path) -> Case:
+    """pytest writes `folder.module.Class`, where only a capital letter shows the class."""
+    parts = [part for part in element.get("classname", "").split(".") if part]
+    first_class = next((i for i, part in enumerate(parts) if re.match("[A-Z]", part)), len(parts))
+    module = "/".join(parts[:first_class])
+    file = element.get("file") or (f"{module}.py" if module else path.name)
+    return Case(cases.normal_path(file), "::".join([*parts[first_class:], element.get("name", "")]))

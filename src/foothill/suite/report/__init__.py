@@ -1,0 +1,1 @@
+"""Reads the results of shards, and writes the summaries and the page."""

@@ -1,0 +1,165 @@
+"""Finds and reads results: Foothill's shards, the vendor's, and plain JUnit XML."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from foothill.suite import cases, files, journal, junit, recorder
+from foothill.suite.cases import Result, Shard
+from foothill.suite.errors import SuiteError
+
+_SHARD_FILE = re.compile(
+    r"shard_([a-z]*-?\d+)_(?:cases\.json|stats\.json|info\.json|journal\.jsonl)"
+)
+BY_FILE = "cases_results_by_file.jsonl"
+
+
+@dataclasses.dataclass
+class ShardResults:
+    shard: Shard
+    folder: Path | None = None  # None if the shard is missing.
+    results: list[Result] = dataclasses.field(default_factory=list)
+    counts: dict[str, int] = dataclasses.field(default_factory=lambda: cases.count([]))
+    duration: float = 0.0
+    info: dict[str, Any] = dataclasses.field(default_factory=dict)
+    gap: str = ""  # Why the results are not whole.
+    logs: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def status(self) -> str:
+        conditions = {
+            "MISSING": self.folder is None,
+            "TIMEOUT": self.counts["timeout"],
+            "INCOMPLETE": self.gap,
+            "ERROR": self.counts["errors"],
+            "FAILED": self.counts["failed"],
+            "NO TESTS": not self.counts["total"],
+        }
+        return next((status for status, holds in conditions.items() if holds), "PASSED")
+
+    def end_of_log(self, result: Result, size: int) -> str:
+        if self.folder is None or result.nodeid in self.logs:
+            return self.logs.get(result.nodeid, "")[-size:]
+        path = self.folder / recorder.LOGS / f"{recorder.stem(self.shard, result)}.log"
+        try:
+            log = path.read_bytes()
+        except OSError:
+            return ""
+        log = log[log.find(b"\nMessage: ") + 1 :]
+        return ("…" if len(log) > size else "") + log[-size:].decode(errors="replace")
+
+
+@dataclasses.dataclass
+class Found:
+    shards: dict[Shard, Path] = dataclasses.field(default_factory=dict)
+    xml: list[Path] = dataclasses.field(default_factory=list)
+
+
+def find(root: Path, leave_out: Path | None = None) -> Found:
+    if not root.exists():
+        raise SuiteError(f"{root} does not exist")
+    if root.is_file():
+        return Found(xml=[root])
+    found, skipped = Found(), leave_out and leave_out.resolve()
+    for name, folders, names in os.walk(root):
+        folder = Path(name)
+        matches = filter(None, map(_SHARD_FILE.fullmatch, names))
+        here = set(filter(None, (Shard.parse(match[1]) for match in matches)))
+        for shard in here:
+            if (other := found.shards.setdefault(shard, folder)) != folder:
+                raise SuiteError(f"shard {shard} has results in both {other} and {folder}")
+        own = (recorder.LOGS, recorder.XMLS) if here else ()
+        folders[:] = sorted(
+            f for f in folders if f not in own and (folder / f).resolve() != skipped
+        )
+        found.xml += [folder / each for each in sorted(names) if each.lower().endswith(".xml")]
+    found.xml = [path for path in found.xml if not skipped or path.resolve() != skipped]
+    return found
+
+
+def read_junit(paths: list[Path]) -> list[ShardResults]:
+    results, logs = junit.read(paths)
+    if not results:
+        return []
+    duration = sum(result.duration for result in results)
+    shard = Shard("junit", 1)
+    return [ShardResults(shard, Path(), results, cases.count(results), duration, logs=logs)]
+
+
+def read_shard(shard: Shard, folder: Path | None) -> ShardResults:
+    """A broken file makes the shard incomplete, so that the others are still reported."""
+    read = ShardResults(shard, folder)
+    if folder is not None:
+        try:
+            _fill(read, folder)
+        except SuiteError as error:
+            read.gap = str(error)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            read.gap = f"its files in {folder} are not as expected: {error!r}"
+    return read
+
+
+def _fill(read: ShardResults, folder: Path) -> None:
+    def load(part: str) -> dict[str, Any]:
+        path = folder / read.shard.file_name(part)
+        return files.read_object(path) if path.exists() else {}
+
+    read.info, stats, listing = load("info.json"), load("stats.json"), load("cases.json")
+    if "cases" in listing:
+        records = listing.pop("cases")
+        read.results = [Result.from_record(record) for record in records]
+        read.counts = cases.count(read.results)
+    elif stats:
+        read.counts = {key: int(stats.get(key, 0)) for key in read.counts}
+    elif (path := folder / read.shard.file_name(journal.PART)).exists():
+        read.results = journal.read(path)[1]
+        read.counts = cases.count(read.results)
+    read.duration = cases.seconds(stats.get("duration", listing.get("duration")))
+    planned = int(listing.get("total_cases", read.info.get("planned_cases", 0)))
+    if read.counts["total"] < planned:
+        read.gap = f"{read.counts['total']:,} of {planned:,} cases have a result"
+    elif stats.get("incomplete") or not (stats or listing):
+        read.gap = "the run did not finish"
+
+
+def earlier_run(path: Path) -> Iterator[Result]:
+    """From a folder of shards or JUnit XML, a report's folder, or one file of either."""
+    empty = True
+    for result in _results_in(path):
+        empty = False
+        if result.status != cases.NOT_EXECUTED:
+            yield result
+    if empty:
+        raise SuiteError(f"{path} holds no results of an earlier run")
+
+
+def _results_in(path: Path) -> Iterator[Result]:
+    if path.is_file() and path.name.endswith(BY_FILE):
+        yield from _by_file(path)
+    elif path.is_file() and (match := _SHARD_FILE.fullmatch(path.name)):
+        yield from read_shard(Shard.parse(match[1]) or Shard("custom", 1), path.parent).results
+    elif path.is_file() and path.suffix == ".json":  # The summary, which has the cases beside it.
+        for each in sorted(path.parent.glob(f"*{BY_FILE}")):
+            yield from _by_file(each)
+    else:
+        found = find(path)
+        for shard, folder in found.shards.items():
+            yield from read_shard(shard, folder).results
+        for read in read_junit(found.xml):
+            yield from read.results
+        if not found.shards and not found.xml:
+            for each in sorted(path.rglob(f"*{BY_FILE}")):
+                yield from _by_file(each)
+
+
+def _by_file(path: Path) -> Iterator[Result]:
+    for row in files.read_lines(path):
+        try:
+            yield from [Result.from_record(record) for record in row.get("cases", ())]
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise SuiteError(f"{path} does not hold results: {error!r}") from None

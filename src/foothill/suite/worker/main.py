@@ -1,0 +1,56 @@
+"""A worker: imports torch once, never uses the device, and forks a process for each test file."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from foothill.suite.channel import Channel, Message
+from foothill.suite.settings import Settings
+from foothill.suite.worker import forks
+
+
+def main(descriptor: int, runner: int) -> None:
+    signal.signal(signal.SIGTERM, forks.leave)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    forks.end_with(runner, signal.SIGTERM)
+    forks.explain_deaths(2)
+    channel = Channel(descriptor)
+    gc.disable()  # These imports make no garbage, and much to search through.
+    from foothill.suite.worker import session
+
+    settings = Settings.current()
+    if settings.device == "npu":
+        importlib.import_module("torch_npu")
+
+    def open_file(child_channel: Channel, request: Message) -> None:
+        gc.enable()
+        session.open_file(child_channel, Path(request["path"]), settings)
+
+    channel.send({"ready": True})
+    forks.serve(channel, open_file, _preload)
+
+
+def _preload(request: Message) -> None:
+    """PyTorch's TestCase imports Dynamo, which takes a second or two. Once a worker is enough."""
+    path = Path(request["path"])
+    if os.access(path, os.R_OK) and b"torch.testing._internal" in path.read_bytes():
+        importlib.import_module("torch._dynamo")
+
+
+if __name__ == "__main__":
+    try:
+        main(int(sys.argv[1]), int(sys.argv[2]))
+    except Exception:
+        traceback.print_exc()
+    forks.leave()
+elif __name__ == "__mp_main__":
+    # multiprocessing has spawned a child for a test, such as a rank, which imports the test anew.
+    from foothill.suite import retarget
+
+    retarget.apply(Settings.current())

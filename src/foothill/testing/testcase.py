@@ -1,0 +1,195 @@
+"""The vendor's `TestCase`, whose comparisons take other arguments than PyTorch's."""
+
+from __future__ import annotations
+
+import collections
+import numbers
+import os
+import random
+import unittest
+import warnings
+from collections.abc import Callable, Iterable, Sequence, Sized
+from typing import Any
+
+import expecttest
+import numpy as np
+import torch
+
+from foothill.testing.common_utils import is_iterable, set_npu_device
+
+__all__ = ["TestCase", "run_tests"]
+
+
+def run_tests() -> None:
+    unittest.main()
+
+
+def _on_host(value: Any, like: Any = None) -> torch.Tensor:
+    if isinstance(value, torch.Tensor):
+        plain = value.detach().cpu()
+        plain = plain.dequantize() if plain.is_quantized else plain
+        return plain.to_dense().resolve_conj().resolve_neg()
+    if isinstance(value, Sequence) and isinstance(like, torch.Tensor):
+        return torch.tensor(value, dtype=like.dtype, device="cpu")
+    return torch.from_numpy(np.array(value))
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _distance(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """0 where both hold the same infinity or a NaN, and infinite where only one does."""
+    same = (x == y) | (x.isnan() & y.isnan())
+    gaps = (_widened(x) - _widened(y)).abs().nan_to_num(torch.inf, torch.inf)
+    if not (x.is_floating_point() or x.is_complex()):
+        gaps = gaps.clamp(min=1)  # Large integers may differ by less than float64 can tell.
+    return gaps.masked_fill(same, 0)
+
+
+class TestCase(expecttest.TestCase):
+    precision = 1e-5
+    exact_dtype = False
+    maxDiff = None
+    npu_device: str
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.npu_device = set_npu_device()
+
+    def setUp(self) -> None:
+        seed = int(os.environ.get("SEED", "666"))
+        torch.manual_seed(seed)
+        random.seed(seed)
+
+    def _require(self, holds: object, problem: str, message: str | None) -> None:
+        if not holds:
+            self.fail(f"{problem}: {message}" if message else problem)
+
+    def assertRtolEqual(
+        self,
+        x: Any,
+        y: Any,
+        prec: float = 1e-4,
+        prec16: float = 1e-3,
+        auto_trans_dtype: bool = False,
+        message: str | None = None,
+    ) -> None:
+        """Fails if the share of elements beyond the precision is itself beyond the precision,
+        both by absolute and by relative error. In bfloat16 every element must be close."""
+        if isinstance(x, Sequence) and isinstance(y, Sequence):
+            self._require(len(x) == len(y), f"length error: {len(x)} and {len(y)}", message)
+            for pair in zip(x, y, strict=True):
+                self.assertRtolEqual(*pair, prec, prec16, auto_trans_dtype, message)
+            return
+        x, y = _on_host(x, y), _on_host(y, x)
+        x = x.to(y.dtype) if auto_trans_dtype else x
+        self._require(x.shape == y.shape, f"shape error: {x.shape} and {y.shape}", message)
+        self._require(x.dtype == y.dtype, f"dtype error: {x.dtype} and {y.dtype}", message)
+        self._require(x.isnan().equal(y.isnan()), "result error: the NaNs differ", message)
+        gaps = _distance(x, y)
+        if x.dtype == torch.bool:
+            close = x.equal(y)
+        elif x.dtype == torch.bfloat16:
+            close = x.allclose(y, rtol=prec16, atol=prec16)
+        else:
+            limit, floor = (prec16, 6e-8) if x.dtype == torch.float16 else (prec, 1e-9)
+            scale = torch.maximum(_widened(x).abs(), _widened(y).abs()) + floor
+            absolute, relative = gaps > limit, (gaps > limit * scale) | gaps.isinf()
+            close = min(int(absolute.sum()), int(relative.sum())) <= x.numel() * limit
+        if not close:
+            self._require(False, f"result error: they differ by up to {gaps.max():g}", message)
+
+    def assertEqual(  # type: ignore[override]
+        self,
+        x: Any,
+        y: Any,
+        prec: float | str | None = None,
+        message: str = "",
+        allow_inf: bool = False,
+        exact_dtype: bool | None = None,
+    ) -> None:
+        """Numbers and tensors may differ by `prec`, at any depth of containers."""
+        if isinstance(prec, str):
+            prec, message = None, prec
+        prec = self.precision if prec is None else prec
+        exact_dtype = self.exact_dtype if exact_dtype is None else exact_dtype
+        scalars = (numbers.Number, np.bool_)
+        if isinstance(x, torch.Tensor) and isinstance(y, torch.Tensor):
+            self._compare_tensors(x, y, prec, message, exact_dtype)
+        elif isinstance(x, scalars) or isinstance(y, scalars):
+            self._compare_numbers(x, y, prec, message, allow_inf)
+        elif isinstance(x, dict) and isinstance(y, dict):
+            ordered = all(isinstance(each, collections.OrderedDict) for each in (x, y))
+            super().assertEqual(*(list(d) if ordered else set(d) for d in (x, y)), message)
+            for key in x:
+                self.assertEqual(x[key], y[key], prec, message, allow_inf, exact_dtype)
+        elif all(_is_sequence(each) for each in (x, y)):
+            super().assertEqual(len(x), len(y), message)
+            for pair in zip(x, y, strict=True):
+                self.assertEqual(*pair, prec, message, allow_inf, exact_dtype)
+        else:
+            super().assertEqual(x, y, message)
+
+    def _compare_numbers(self, x: Any, y: Any, prec: float, message: str, allow_inf: bool) -> None:
+        x, y = (v.item() if isinstance(v, torch.Tensor | np.generic) else v for v in (x, y))
+        if torch.inf in (abs(x), abs(y)):
+            self._require(allow_inf, f"Expected finite numbers, but got {x} and {y}", message)
+        self._require(x == y or abs(x - y) <= prec, f"{x} is not within {prec} of {y}", message)
+
+    def _compare_tensors(
+        self, x: torch.Tensor, y: torch.Tensor, prec: float, message: str, exact_dtype: bool
+    ) -> None:
+        for quality in ("shape", "layout", "is_quantized", *(["dtype"] if exact_dtype else [])):
+            super().assertEqual(getattr(x, quality), getattr(y, quality), message)
+        x, y = _on_host(x), _on_host(y)
+        if x.numel():
+            gap = _distance(x, y.to(x.dtype)).max()
+            self._require(gap <= prec, f"Tensors differ by {gap:g}, more than {prec}", message)
+
+    def assertNotEqual(  # type: ignore[override]
+        self, x: Any, y: Any, prec: float | str | None = None, message: str = ""
+    ) -> None:
+        try:
+            self.assertEqual(x, y, prec, message, allow_inf=True)
+        except (self.failureException, TypeError):
+            return
+        self._require(False, f"{x} equals {y}", prec if isinstance(prec, str) else message)
+
+    def assertAlmostEqual(  # type: ignore[override]
+        self,
+        x: Any,
+        y: Any,
+        places: int | None = None,
+        msg: str | None = None,
+        delta: float | None = None,
+        allow_inf: bool | None = None,
+    ) -> None:
+        self.assertEqual(x, y, 10**-places if places else delta, msg or "", bool(allow_inf))
+
+    def assertTensorsSlowEqual(
+        self, x: torch.Tensor, y: torch.Tensor, prec: float | None = None, message: str = ""
+    ) -> None:
+        self.assertEqual(x, y, prec, message, exact_dtype=True)
+
+    def assertObjectIn(self, obj: object, iterable: Iterable[object]) -> None:
+        self._require(any(obj is each for each in iterable), f"{obj!r} is not among them", None)
+
+    def assertNotWarn(self, call_fn: Callable[[], object], msg: str = "") -> None:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            call_fn()
+        self._require(not caught, f"It warned: {[str(each.message) for each in caught]}", msg)
+
+    def assertWarns(self, call_fn: Any, msg: str = "") -> Any:  # type: ignore[override]
+        """Takes a function to call. With a category instead, it is unittest's context manager."""
+        if isinstance(call_fn, type | tuple):
+            return super().assertWarns(call_fn, msg=msg or None)
+        with super().assertWarns(Warning, msg=msg or None):
+            call_fn()
+
+
+def _is_sequence(value: object) -> bool:
+    return (
+        isinstance(value, Sized) and not isinstance(value, str | bytes | set) and is_iterable(value)
+    )
