@@ -77,5 +77,5 @@ clean:
 .venv/built-for-tests: .venv/dev-tools $(CMAKE_FILES) $(CXX_FILES)
 	@echo "Building Foothill and its tests. The first build takes a few minutes."
 	tests/cpp/provide-googletest
-	$(EDITABLE) --config-settings=cmake.define.FOOTHILL_DEVELOP=ON --editable '.[examples]'
+	$(EDITABLE) --config-settings=cmake.define.FOOTHILL_DEVELOP=ON --editable '.[examples,suite]'
 	touch $@ .venv/built
