@@ -22,7 +22,7 @@ from foothill.fused import *  # noqa: F403
 from torch_npu import dynamo
 
 __all__ = ["dynamo", "npu"]
-__all__ += getattr(fused, "__all__", ["npu_fusion_attention"])
+__all__ += fused.__all__
 __version__ = f"{backend.TORCH_VERSION}+foothill"
 
 npu = backend.publish(__name__)
