@@ -230,17 +230,20 @@ def test_dropout_keeps_its_share_independently_in_every_row_head_and_call():
 def test_causal_attention_over_8192_tokens_never_holds_its_scores(python):
     growth = python(
         """
-        import resource, torch, torch_npu
+        import torch, torch_npu
 
         def step(tokens):
             x = torch.ones(1, 1, tokens, 8, device="npu", requires_grad=True)
-            result = torch_npu.npu_fusion_attention(x, x, x, 1, "BNSD", atten_mask=mask, sparse_mode=2)
+            result = torch_npu.npu_fusion_attention(
+                x, x, x, 1, "BNSD", atten_mask=mask, sparse_mode=2
+            )
             result[0].backward(x.detach())
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+            # Not ru_maxrss, which starts at the peak of the process that ran this one.
+            return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) * 1024
 
         mask = torch.ones(2048, 2048, dtype=torch.bool, device="npu").triu_(1)
         before = step(16)
         print(step(8192) - before)
         """
     )
-    assert int(growth.stdout) < 8192 * 8192 * 4 / 4
+    assert 0 < int(growth.stdout) < 8192 * 8192 * 4 / 4

@@ -181,6 +181,7 @@ MISSING = {
     "quantization (scale)": lambda: multiply(scale=[ones(2, 5)]),
     "an act_type other than 0": lambda: multiply(act_type=1),
     "a quant_mode other than": lambda: route(quant_mode=2),
+    "a tensor as the format": lambda: npu.npu_format_cast_(ones(1), ints(2)),
     "the z-loss": lambda: loss(ints(0, 1), return_zloss=True),
 }
 

@@ -3,6 +3,18 @@ from collections import defaultdict
 from decimal import Decimal
 
 import pytest
+import torch
+
+from foothill import _C
+
+
+@pytest.fixture(autouse=True)
+def chip_limits():
+    """These names are for unchanged libraries, so they have to work under the default limits."""
+    _C.set_limit_mode("error")
+    yield
+    _C.set_limit_mode("off")
+    torch.npu.synchronize()
 
 
 class Trace:

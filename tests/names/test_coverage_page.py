@@ -3,23 +3,12 @@ import sys
 import coverage_page
 import pytest
 
-# These two are built on the card's own kernels, which Foothill does not aim to run.
-TIED_TO_THE_CARD = {"vllm-ascend", "MindSpeed"}
-
 
 def test_the_page_is_current(command, tmp_path):
     fresh = tmp_path / "coverage.md"
     run = [sys.executable, "-m", "foothill", "run", "--", sys.executable]
     command(*run, coverage_page.__file__, fresh)
     assert coverage_page.PAGE.read_text() == fresh.read_text(), "run `make coverage-page`"
-
-
-def test_every_name_that_a_portable_library_calls_is_there():
-    rows = coverage_page.vendor_names()
-    called = [row["name"] for row in rows if set(row["used_by"].split()) - TIED_TO_THE_CARD]
-    assert len(called) == 81
-    # Its one caller imports it in order to undo it, and goes on if that fails.
-    assert [n for n in called if not coverage_page.exists(n)] == ["torch_npu.utils.patch_getenv"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import csv
 import json
 import os
 import sqlite3
+import threading
 
 import pytest
 import torch
@@ -130,6 +131,27 @@ def test_a_database_as_verl_asks_for_it(tmp_path):
         assert list(launches) == [("aten::exp", "aten::exp", 1, 0)]
         ranges = database.execute("SELECT value FROM MSTX_EVENTS JOIN STRING_IDS ON id = message")
         assert list(ranges) == [("actor's update",)]
+
+
+def test_a_thread_that_sleeps_throughout_is_left_out(tmp_path, trace_of):
+    """A progress bar keeps such a thread."""
+    finished = threading.Event()
+    sleeper = threading.Thread(target=finished.wait)
+    sleeper.start()
+    while not finished._cond._waiters:
+        os.sched_yield()
+    config = _ExperimentalConfig(export_type=[ExportType.Text, ExportType.Db])
+    handler = tensorboard_trace_handler(tmp_path)
+    try:
+        with profile(with_stack=True, experimental_config=config, on_trace_ready=handler):
+            torch.ones(2, device="npu")
+    finally:
+        finished.set()
+        sleeper.join()
+    [output] = tmp_path.glob(f"*/{OUTPUT}")
+    calls = trace_of(output / "trace_view.json").names("python_function")
+    assert calls and not any(name.endswith(": _bootstrap") for name in calls)
+    assert (output / "ascend_pytorch_profiler.db").exists()
 
 
 def test_analysing_later_gives_the_same_trace(tmp_path):

@@ -131,6 +131,12 @@ Stack cast_format_in_place(const Arguments& args) {
   return {args["self"]};
 }
 
+/// The vendor's manual says that this takes the format of `src`. Its code takes the values.
+Stack refuse_source_tensor(const Arguments& args) {
+  lack(args, /*asked=*/true, "a tensor as the format (pass get_npu_format(src))");
+  return {};
+}
+
 }  // namespace
 
 bool allows_internal_format() noexcept {
@@ -150,6 +156,8 @@ void define_formats() {
       [](const Arguments& args) { return cast_format(args, args.integer("acl_format")); });
   define_composite("npu_format_cast.Tensor(Tensor self, Tensor dst" + dtypes + " -> Tensor",
                    [](const Arguments& args) { return cast_format(args, format_of(args, "dst")); });
+  define_composite("npu_format_cast_(Tensor(a!) self, Tensor src" + dtypes + " -> Tensor(a!)",
+                   refuse_source_tensor);
   define_composite(
       "npu_format_cast_.acl_format(Tensor(a!) self, int acl_format" + dtypes + " -> Tensor(a!)",
       cast_format_in_place);

@@ -17,6 +17,9 @@ from foothill.npu.mstx import encoded
 from foothill.profiler.experimental_config import ProfilerLevel, _ExperimentalConfig
 from foothill.profiler.recording import Call, Memory, Note, Op, Recording, Task
 
+# PyTorch gives this one id to all threads that sleep through a profile, and mixes their stacks.
+_NO_THREAD = 2**64 - 1
+
 
 class ProfilerActivity(enum.Enum):
     CPU = 0
@@ -130,7 +133,7 @@ def _sort_out(
         name, thread, start = event.name(), event.start_thread_id(), event.start_ns()
         span = thread, start, end = thread, start, max(start, event.end_ns())
         if event.is_python_function():
-            if not only_modules or name.startswith("nn.Module: "):
+            if thread != _NO_THREAD and (not only_modules or name.startswith("nn.Module: ")):
                 calls.append(Call(name, *span, open_calls.around(*span)))
                 open_calls.enter(len(calls) - 1, thread, end)
         elif name.startswith(_C.TASK_MARKER):  # See Note [Task markers].
