@@ -75,7 +75,7 @@ def _print_from_the_host() -> None:
     original = torch._tensor_str._tensor_str
 
     def _tensor_str(self: torch.Tensor, indent: int) -> Any:
-        return original(self.cpu() if self.device.type == "npu" else self, indent)
+        return original(self.cpu() if self.device.type == "npu" else self, indent)  # type: ignore[no-untyped-call]
 
     torch._tensor_str._tensor_str = _tensor_str
 

@@ -15,7 +15,7 @@ def _compile(
 ) -> Callable[..., Any]:
     """`options` tune the vendor's compilers, and have no effect here."""
     from torch._dynamo.backends.common import aot_autograd
-    from torch._functorch.aot_autograd import make_boxed_func
+    from torch._functorch._aot_autograd.utils import make_boxed_func
 
     from foothill.compiler import levels, limits
     from foothill.compiler.replay import Replayer, only_card

@@ -62,12 +62,12 @@ class _KernelGroup(cpp.KernelGroup):
 
 class _Scheduling(cpp.CppScheduling):
     def reset_kernel_group(self) -> None:
-        self.kernel_group = _KernelGroup()
+        self.kernel_group = _KernelGroup()  # type: ignore[no-untyped-call]
 
 
 class _OnCard(wrapper.PythonWrapperCodegen):
     def make_allocation(self, name: str, device: torch.device, *args: Any, **kwargs: Any) -> str:
-        line: str = super().make_allocation(name, device, *args, **kwargs)
+        line: str = super().make_allocation(name, device, *args, **kwargs)  # type: ignore[no-untyped-call]
         return line.replace("device='npu'", f"device='{device}'")
 
 
@@ -78,7 +78,7 @@ class _SubgraphWrapper(_OnCard, wrapper.SubgraphPythonWrapperCodegen):
 class _Wrapper(_OnCard):
     @staticmethod
     def create(is_subgraph: bool, name: Any, parent: Any, signatures: Any = None) -> Any:
-        return _SubgraphWrapper(name, parent, signatures) if is_subgraph else _Wrapper()
+        return _SubgraphWrapper(name, parent, signatures) if is_subgraph else _Wrapper()  # type: ignore[no-untyped-call]
 
     def write_header(self) -> None:
         super().write_header()
@@ -141,7 +141,8 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
         patches |= _AS_FOR_THE_CPU
         tag += f"{_TAG}{_source_digest()} level {_C.deterministic_level()}"
         tag += f" limits {_C.limits_enforced()} {os.environ.get('TORCH_NPU_USE_COMPATIBLE_IMPL')}"
-        tagged = torch.compiler.config.patch(cache_key_tag=tag + (_REPLAYED if replayed else ""))
+        tag += _REPLAYED if replayed else ""
+        tagged = torch.compiler.config.patch(cache_key_tag=tag)  # type: ignore[attr-defined]
         with config.patch(patches):
             table = select_decomp_table() if decompositions is None else decompositions
         with levels.compiling(table) as table:

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
@@ -88,10 +89,10 @@ def _judge_nodes(graph: torch.fx.Graph) -> None:
     with contextlib.ExitStack() as everything:
         autocasts: dict[Any, contextlib.ExitStack] = {}
         for node in graph.nodes:
-            if node.target is torch.amp._enter_autocast:
+            if node.target is _enter_autocast:
                 autocasts[node] = everything.enter_context(contextlib.ExitStack())
                 autocasts[node].enter_context(torch.autocast(*node.args))
-            elif node.target is torch.amp._exit_autocast and node.args[0] in autocasts:
+            elif node.target is _exit_autocast and node.args[0] in autocasts:
                 autocasts[node.args[0]].close()
             elif _is_an_op(node):
                 try:
@@ -116,7 +117,7 @@ def _try(node: torch.fx.Node) -> None:
         (node.args, node.kwargs), lambda used: tree_map(_concrete, used.meta["example_value"])
     )
     function = getattr(torch.Tensor, node.target) if isinstance(node.target, str) else node.target
-    with _standing(_Standing.TRACED), _Judging():
+    with _standing(_Standing.TRACED), _Judging():  # type: ignore[no-untyped-call]
         _call_from(node.stack_trace or "", functools.partial(function, *args, **kwargs))
 
 

@@ -17,9 +17,9 @@ from foothill.npu.npugraph_ex import scope
 
 
 class _Interface(device_interface.DeviceInterface):
-    device = npu.device  # type: ignore[assignment]
-    Event = npu.Event  # type: ignore[assignment]
-    Stream = npu.Stream  # type: ignore[assignment]
+    device = npu.device
+    Event = npu.Event
+    Stream = npu.Stream
 
     class Worker(device_interface.DeviceInterface.Worker):
         set_device = staticmethod(npu.set_device)
@@ -76,7 +76,7 @@ class _Scope(ContextWrappingVariable):
 
 class _Deterministic(variables.UserFunctionVariable):
     def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
-        (level,) = (*args, *kwargs.values())
+        (level,) = list(args) + list(kwargs.values())
         value = torch._dynamo.utils.guard_if_dyn(level)
         return _Scope([determinism.checked_level(value)])
 

@@ -58,7 +58,7 @@ class _Graphed:
             raise RuntimeError(
                 f"the graph was captured for shapes {shapes[0]}, but got {shapes[1]}"
             )
-        return pytree.tree_unflatten(_Replay.apply(self, *given, *self.parameters), self.structure)
+        return pytree.tree_unflatten(_Replay.apply(self, *given, *self.parameters), self.structure)  # type: ignore[no-untyped-call]
 
 
 def _refill(fixed: Sequence[Tensor | None], given: Sequence[Tensor]) -> None:
