@@ -1,5 +1,6 @@
 #include "distributed/agreement.h"
 
+#include <c10/util/Exception.h>
 #include <c10/util/StringUtil.h>
 
 #include <algorithm>
@@ -149,6 +150,11 @@ std::string table(const Group& group, const Calls& calls,
     text += c10::str("  ", label, "  ", line, '\n');
   }
   return text;
+}
+
+const char* message_of(const std::exception& error) {
+  const auto* const from_torch = dynamic_cast<const c10::Error*>(&error);
+  return from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
 }
 
 }  // namespace foothill::distributed

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <map>
 #include <optional>
 #include <span>
@@ -36,5 +37,8 @@ std::string describe(const Group& group, Slot slot);
 /// A line for each rank: its call, or the remark that stands in for one.
 std::string table(const Group& group, const Calls& calls,
                   const std::map<int, std::string>& remarks = {});
+
+/// Without PyTorch's backtrace.
+const char* message_of(const std::exception& error);
 
 }  // namespace foothill::distributed

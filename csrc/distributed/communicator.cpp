@@ -83,6 +83,11 @@ Slot Communicator::post(Errand errand) {
   return enqueue(std::move(errand));
 }
 
+std::int64_t Communicator::collectives_posted() {
+  const std::scoped_lock lock(mutex_);
+  return posted_[{}];
+}
+
 Slot Communicator::enqueue(Errand errand) {
   const Channel channel = errand.plan->channel;
   const Slot slot{.channel = channel, .number = posted_[channel]++};
@@ -237,12 +242,10 @@ std::string Communicator::broken_transfer(Slot slot, const Calls& calls,
   // gloo knows only an address. The mailbox is about to learn whose it was, or a peer's reason.
   changed_.wait_for(lock, kLastWords, [&] { return failure_ || !gone_among(peers).empty(); });
   const std::vector<int> gone = gone_among(peers);
-  const auto* const from_torch = dynamic_cast<const c10::Error*>(&error);
   return unusable(
       c10::str("foothill: ", describe(group_, slot), " broke off on ", group_.name_of(group_.rank),
                gone.empty() ? "" : ", which lost its connection to " + group_.names(gone), '\n',
-               table(group_, calls),
-               from_torch != nullptr ? from_torch->what_without_backtrace() : error.what(), '\n'));
+               table(group_, calls), message_of(error), '\n'));
 }
 
 std::string Communicator::fail(const std::string& reason) {
@@ -314,11 +317,8 @@ void Communicator::tell(std::vector<int> peers, std::string message) {
 }
 
 void Communicator::excuse(const std::string& reason) {
-  const std::int64_t collectives = [this] {
-    const std::scoped_lock lock(mutex_);
-    return posted_[{}];
-  }();
-  tell(peers_in({}), message_on(Subject::kExcuse).number(collectives).text(reason).bytes());
+  tell(peers_in({}),
+       message_on(Subject::kExcuse).number(collectives_posted()).text(reason).bytes());
 }
 
 void Communicator::leave_note(Slot slot, int peer, const std::string& note) {

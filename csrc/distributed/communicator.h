@@ -46,6 +46,7 @@ class Communicator {
   const Group& group() const { return group_; }
 
   Slot post(Errand errand);
+  std::int64_t collectives_posted();
   /// The ranks whose call for the slot has not come yet.
   std::vector<int> missing(Slot slot);
 

@@ -90,8 +90,8 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType 
   request.plan.timeout = timeout > Timeout::zero() ? std::min(timeout, kForever) : kForever;
   try {
     runtime::interpreter().relay_warnings([&] { plan(request); });
-  } catch (const c10::Error& error) {
-    const std::string_view reason = error.msg();
+  } catch (const std::exception& error) {
+    const std::string_view reason = message_of(error);
     group->excuse(c10::str(request.plan.call().name, " at ", request.plan.place,
                            " was refused: ", reason.substr(0, reason.find('\n'))));
     if (!batch_) {
@@ -130,6 +130,10 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::endCoalescing() {
   return Work::launch(communicator(),
                       has_collective ? "hccl::coalesced" : "hccl::batch_isend_irecv",
                       c10d::OpType::COALESCED, std::move(requests), stream_for(device, -1));
+}
+
+std::uint64_t ProcessGroupHCCL::getSequenceNumberForGroup() {
+  return communicator()->collectives_posted();
 }
 
 void ProcessGroupHCCL::shutdown() {

@@ -98,6 +98,10 @@ class ProcessGroupHCCL final : public c10d::Backend {
   void startCoalescing() override;
   Handle endCoalescing() override;
 
+  /// The count of collectives, which TORCH_DISTRIBUTED_DEBUG=DETAIL compares. It starts at 0.
+  void setSequenceNumberForGroup() override {}
+  std::uint64_t getSequenceNumberForGroup() override;
+
   /// Lets the pending calls end first.
   void shutdown() override;
   void abort() override;

@@ -6,6 +6,7 @@ not used the device. This file is also that process's script.
 
 import dataclasses
 import functools
+import gc
 import importlib
 import inspect
 import os
@@ -23,6 +24,8 @@ import torch.distributed as dist
 import foothill
 
 PATIENCE = 120
+# Optimizers and assert_close import these on first use, which each rank would do for itself.
+LAZY_IMPORTS = ["torch._dynamo", "torch.distributed.tensor"]
 
 
 @dataclasses.dataclass
@@ -35,7 +38,7 @@ class Job:
     # Options of `foothill run`.
     options: dict = dataclasses.field(default_factory=dict)
     # The group's, in seconds. With None, the function makes the group itself.
-    timeout: float | None = 60
+    timeout: float | None = PATIENCE
 
 
 @dataclasses.dataclass
@@ -44,7 +47,7 @@ class Outcome:
     output: str
 
 
-def on_ranks(*sizes, timeout=60, killed=(), **options):
+def on_ranks(*sizes, timeout=PATIENCE, killed=(), **options):
     """Makes a test of a function that every rank runs, with `rank` and `size` if it asks for them.
 
     The checker and the limits are on unless `options` say otherwise. `killed` ranks must die.
@@ -93,9 +96,11 @@ def _be_rank(job, body, rank):
                 store=dist.FileStore(str(job.folder / "store")),
                 rank=rank,
                 world_size=job.size,
-                timeout=timedelta(seconds=job.timeout),
-                device_id=rank,
+                timeout=timedelta(seconds=PATIENCE),
             )
+            # Only now, since a short one must not count the time that the ranks take to start.
+            backend = dist.group.WORLD._get_backend(torch.device("npu"))
+            backend._set_default_timeout(timedelta(seconds=job.timeout))
         given = {"rank": rank, "size": job.size, **job.arguments}
         body(**{name: given[name] for name in inspect.signature(body).parameters})
         if dist.is_initialized():
@@ -109,6 +114,9 @@ def _be_rank(job, body, rank):
 
 
 def _serve():
+    for name in LAZY_IMPORTS:
+        importlib.import_module(name)
+    gc.freeze()  # A rank's collector would copy every page of this heap.
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)
         while sys.stdin.buffer.peek(1):

@@ -128,9 +128,8 @@ def test_a_peer_hears_why_a_call_never_came(rank):
         assert "was refused: HCCL allreduce: Unsupported data type at::kDouble" in report
 
 
-@on_ranks(4)
+@on_ranks(4, timeout=1)
 def test_ranks_that_never_arrive_are_named_at_the_timeout(rank):
-    dist.group.WORLD._get_backend(torch.device("npu"))._set_default_timeout(timedelta(seconds=1))
     if rank >= 2:
         await_event("timed out")
     report = report_of(dist.all_reduce, npu([1]))

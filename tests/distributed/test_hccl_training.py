@@ -5,7 +5,6 @@ import warnings
 
 import pytest
 import torch
-import torch._dynamo  # Optimizers import it, which the ranks would each do for themselves.
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from hccl_ranks import on_ranks
@@ -141,7 +140,7 @@ def test_fsdp():
 @on_ranks(2)
 def test_fsdp_with_parameters_on_the_host():
     model = train(shard(blocks(), offload_policy=CPUOffloadPolicy()), own_shares())
-    assert_same_state(model.npu(), train(blocks(), batches()))
+    assert_same_state(model, train(blocks(), batches()))
 
 
 @on_ranks(2, 4)
