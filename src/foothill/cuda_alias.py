@@ -48,6 +48,7 @@ _TAKING_A_DEVICE = {
 }
 
 _installed: str | None = None
+_known_to_torchscript: list[object] = []
 
 
 def collectives_of(device: str) -> str:
@@ -102,16 +103,26 @@ def _translated_within(value: Any) -> Any:
 def _translating(function: Callable[..., Any], positional: bool = True) -> Callable[..., Any]:
     @functools.wraps(function)
     def translate(*args: Any, **kwargs: Any) -> Any:
-        for keyword in _DEVICE_KEYWORDS:
-            if keyword in kwargs:
-                kwargs[keyword] = _translated_within(kwargs[keyword])
         if positional:
-            return function(*[_translated(arg) for arg in args], **kwargs)
-        return function(*args, **kwargs)
+            return function(*[_translated(arg) for arg in args], **_translated_keywords(kwargs))
+        return function(*args, **_translated_keywords(kwargs))
 
-    if (operator := _builtins._find_builtin(function)) is not None:
-        _builtins._register_builtin(translate, operator)  # For TorchScript.
+    _tell_torchscript(translate, function)
     return translate
+
+
+def _translated_keywords(kwargs: dict[str, Any]) -> dict[str, Any]:
+    for keyword in _DEVICE_KEYWORDS:
+        if keyword in kwargs:
+            kwargs[keyword] = _translated_within(kwargs[keyword])
+    return kwargs
+
+
+def _tell_torchscript(alias: object, real: object) -> None:
+    """It knows a builtin by its address, so the alias has to stay for good."""
+    if (operator := _builtins._find_builtin(real)) is not None:
+        _builtins._register_builtin(alias, operator)
+        _known_to_torchscript.append(alias)
 
 
 def _alias_factories() -> None:
@@ -209,7 +220,8 @@ def _translating_class(real: type) -> type:
 
     class Alias(type(real)):  # type: ignore[misc]
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-            return _translating(real if cls is alias else super().__call__)(*args, **kwargs)
+            make = real if cls is alias else super().__call__
+            return make(*map(_translated, args), **_translated_keywords(kwargs))
 
         def __instancecheck__(cls, instance: object) -> bool:
             return (
@@ -217,6 +229,7 @@ def _translating_class(real: type) -> type:
             )
 
     alias: type = Alias(real.__name__, (real,), {"__module__": real.__module__})
+    _tell_torchscript(alias, real)
     return alias
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from foothill import options
+from foothill.suite import limits
 
 _USUAL_WORKERS = 4
 
@@ -37,10 +40,14 @@ def _required_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _count(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
+def _count(text: str, most: int = 10**9) -> int:
+    if not re.fullmatch("[0-9]{1,10}", text.strip()) or not 1 <= int(text) <= most:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 to {most}, not {text!r}")
     return int(text)
+
+
+_shards = functools.partial(_count, most=limits.SHARDS)
+_workers = functools.partial(_count, most=limits.WORKERS)
 
 
 def _seconds(text: str) -> float:
@@ -103,7 +110,7 @@ def _running(parser: argparse.ArgumentParser, workers: int) -> None:
     add("--disabled-testcases", type=_path, metavar="JSON", help="cases to skip")
     add("--expected-failures", type=_path, metavar="YAML", help="cases that must fail, and why")
     add("--report-dir", type=_required_path, default="test-reports", help="(default: %(default)s)")
-    add("--max-workers", type=_count, default=workers, help="(default: %(default)s)")
+    add("--max-workers", type=_workers, default=workers, help="(default: %(default)s)")
     add("--timeout", type=_seconds, default=1200, help="seconds for a case (default: 1200)")
     add("--resume", action="store_true", help="run only the cases that have no result yet")
     add("--isolate", action="store_true", help="give every case a fresh process")
@@ -136,11 +143,11 @@ def _collect(parser: argparse.ArgumentParser) -> None:
     _rules(parser)
     add = parser.add_argument
     add("--output-dir", type=_required_path, required=True, help="the folder for the shards' lists")
-    add("--distributed-shards", type=_count, default=2, help="(default: %(default)s)")
-    add("--regular-shards", type=_count, default=5, help="(default: %(default)s)")
+    add("--distributed-shards", type=_shards, default=2, help="(default: %(default)s)")
+    add("--regular-shards", type=_shards, default=5, help="(default: %(default)s)")
     add("--durations", type=_path, help="an earlier run or report, to balance the shards by")
     add("--error-log-dir", type=_path, help="(default: collection_errors in the output folder)")
-    add("--parallel", type=_count, help="files imported at once (default: one for each core)")
+    add("--parallel", type=_workers, help="files imported at once (default: one for each core)")
     _importing(parser)
 
 

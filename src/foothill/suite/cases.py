@@ -23,6 +23,7 @@ COUNT_KEYS = {
 }
 BAD = ("failed", "error", "timeout")
 NOT_EXECUTED = "not_executed"
+BOUNDARY = r"::|/|\["  # In an id, what follows a folder, a file, a class or a function.
 
 
 def normal_path(text: str) -> str:
@@ -61,8 +62,21 @@ class Case(NamedTuple):
 def matcher(pattern: str, device: str) -> Callable[[str], object]:
     """Matches a case's id, or what is below a folder, file, class or function. `*` is any text."""
     whole = normal_name(Case.parse(pattern).nodeid, device)
-    expression = ".*".join(map(re.escape, re.split(r"\*+", whole)))
-    return re.compile(rf"{expression}(?:$|::|/|\[)", re.DOTALL).match
+    *parts, last = whole.split("*")
+    ending = re.compile(rf"{re.escape(last)}(?:\Z|{BOUNDARY})")
+
+    def matches(nodeid: str) -> object:
+        if not parts:
+            return ending.match(nodeid)
+        # Part by part: one regular expression would backtrack without end over many stars.
+        position = 0
+        for part in parts:
+            if (position := nodeid.find(part, position)) < 0:
+                return None
+            position += len(part)
+        return nodeid.startswith(parts[0]) and ending.search(nodeid, position)
+
+    return matches
 
 
 class Shard(NamedTuple):
@@ -76,7 +90,8 @@ class Shard(NamedTuple):
     def parse(cls, text: str) -> Shard | None:
         prefix, _, number = text.strip().rpartition("-")
         kinds = {prefix: kind for kind, prefix in _PREFIXES.items()} | {"": REGULAR}
-        return cls(kinds[prefix], int(number)) if prefix in kinds and number.isdecimal() else None
+        valid = prefix in kinds and re.fullmatch("[0-9]{1,9}", number)
+        return cls(kinds[prefix], int(number)) if valid else None
 
     def file_name(self, part: str) -> str:
         return f"shard_{self}_{part}"
@@ -114,7 +129,10 @@ class Result:
         result = cls(**{name: record[name] for name in _FIELDS if record.get(name) is not None})
         case = Case.parse(str(result.nodeid))
         result.nodeid, result.file, result.message = case.nodeid, case.file, str(result.message)
-        result.duration = seconds(result.duration)
+        result.duration, result.expected_failure = (
+            seconds(result.duration),
+            str(result.expected_failure),
+        )
         if result.status not in COUNT_KEYS and result.status != NOT_EXECUTED:
             result.status, result.message = "error", f"unknown status {result.status!r}"
         return result

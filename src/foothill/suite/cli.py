@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from foothill.options import OptionError
 from foothill.suite import arguments, progress
-from foothill.suite.errors import SuiteError
+from foothill.suite.errors import SuiteError, WriteError
 
 _NEEDED = ("jinja2", "yaml")
 _NEEDED_FOR_TESTS = (*_NEEDED, "expecttest", "numpy", "psutil", "pytest", "rich")
@@ -30,16 +30,19 @@ def main(argv: Sequence[str]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    hint = " The same command with --resume runs what is left." if "resume" in parsed else ""
     try:
         passed = _commands()[parsed.command](parsed)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILURES
+    except WriteError as error:
+        progress.warn(f"{error}.{hint}")
+        return _BAD_INPUT
     except (SuiteError, OptionError, OSError) as error:
         progress.warn(str(error))
         return _BAD_INPUT
     except KeyboardInterrupt:
-        hint = " The same command with --resume runs what is left." if "resume" in parsed else ""
         progress.warn(f"interrupted.{hint}")
         return _INTERRUPTED
     return 0 if passed or parsed.exit_zero else _FAILURES

@@ -53,12 +53,17 @@ def collect(arguments: argparse.Namespace) -> bool:
             listings = plan.list_cases(pool, selected)
         count = getattr(arguments, f"{kind}_shards")
         plans = _write_shards(folder, kind, listings, count, durations)
-        busy[kind] = [each.shard for each in plans if each.cases or each.broken]
+        busy[kind] = [each.shard for each in plans if each.cases or each.unopened]
         sizes = [len(each.cases) for each in plans]
         summary["total_files_scanned"] = metadata["total_files"]
         summary[f"{kind}_files"] = metadata["type_selected"]
         summary[kind] = {
-            "cases_summary": {"test_type": kind, "num_shards": count, "total_cases": sum(sizes), "shard_sizes": sizes},
+            "cases_summary": {
+                "test_type": kind,
+                "num_shards": count,
+                "total_cases": sum(sizes),
+                "shard_sizes": sizes,
+            },
             "discovery_metadata": metadata,
         }
         everything += listings
@@ -79,7 +84,7 @@ def _write_shards(
 ) -> list[Plan]:
     whole = Plan.of(Shard(kind, 1), listings)
     plans = [
-        Plan(Shard(kind, number), part, whole.broken if number == 1 else (), count)
+        Plan(Shard(kind, number), part, whole.unopened if number == 1 else (), count)
         for number, part in enumerate(sharding.split(whole.cases, count, durations), 1)
     ]
     for stale in folder.glob(f"{kind}_cases_shard_*.json"):

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from foothill.suite import files
+from foothill.suite import files, limits
 from foothill.suite.errors import SuiteError
 
 _JSON_PUNCTUATION = re.compile(r"[\s{:,]*")
@@ -32,8 +32,9 @@ class Entry:
 
 def read_entries(path: Path) -> list[Entry]:
     """The top-level entries, a repeated key as often as it stands there."""
-    text = files.read_text(path)
-    if path.suffix.lower() == ".json":
+    text = files.read_text(path, limits.CONFIG_BYTES)
+    # By content too, for a list that comes through a pipe: YAML would take a minute over it.
+    if path.suffix.lower() == ".json" or (not path.suffix and text.lstrip().startswith("{")):
         return list(_json_entries(text, path)) if text.strip() else []
     try:
         return list(_yaml_entries(text, path))
@@ -86,17 +87,22 @@ class _Loader(yaml.SafeLoader):
 
 def _yaml_entries(text: str, path: Path) -> Iterator[Entry]:
     loader = _Loader(text)
-    root = loader.get_single_node()
+    try:
+        root = loader.get_single_node()
+    except (RecursionError, ValueError, OverflowError) as error:  # The last two from `\\U` escapes.
+        problem = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise SuiteError(f"{path}, line {loader.line + 1}: {problem}") from None
     if root is None or root.tag.endswith(":null"):
         return
     if not isinstance(root, yaml.MappingNode):
         raise SuiteError(f"{path}, line {root.start_mark.line + 1}: expected `name: value` entries")
-    for key, value in root.value:
-        items = value.value if isinstance(value, yaml.SequenceNode) else []
-        yield Entry(
-            path,
-            key.start_mark.line + 1,
-            str(loader.construct_object(key, deep=True)),
-            loader.construct_object(value, deep=True),
-            tuple(item.start_mark.line + 1 for item in items),
-        )
+    for key, node in root.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise SuiteError(f"{path}, line {line}: expected a name before the colon. Quote it.")
+        try:
+            value = loader.construct_object(node, deep=True)
+        except (AttributeError, LookupError, RecursionError, ValueError):  # As for 2026-13-45.
+            raise SuiteError(f"{path}, line {line}: YAML misreads this value. Quote it.") from None
+        items = node.value if isinstance(node, yaml.SequenceNode) else []
+        yield Entry(path, line, key.value, value, tuple(item.start_mark.line + 1 for item in items))

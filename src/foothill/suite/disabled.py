@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import re
+import reprlib
 from pathlib import Path
 
 from foothill.suite import config
 
-_KEY = re.compile(r"(.+?)\s+\((?:[^()\s]*\.)?([^.()\s]+)\)")
+_KEY = re.compile(r"(.*\S)\s+\((?:[^()\s]*\.)?([^.()\s]+)\)")
 _DTYPE = r"bool|u?int\d+|b?float\d+|complex\d+"
 # PyTorch's tags for machines and modes that are not this one. It discards tags that it lacks.
 _ELSEWHERE = {"mac", "macos", "win", "windows", "rocm", "xpu", "asan", "slow"}
@@ -47,8 +48,8 @@ def _reason_and_tags(entry: config.Entry) -> tuple[str, set[str]]:
         case str(reason) | [str(reason)]:
             return reason, set()
         case [str(reason), list(tags)]:
-            return reason, set(map(str, tags))
-    raise entry.error(f'expected ["reason", ["platform"]], but got {entry.value!r}')
+            return reason, {tag for tag in tags if isinstance(tag, str)}
+    raise entry.error(f'expected ["reason", ["platform"]], but got {reprlib.repr(entry.value)}')
 
 
 def _applies(tags: set[str], device: str, chip: str) -> bool:

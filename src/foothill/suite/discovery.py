@@ -6,6 +6,7 @@ import dataclasses
 import fnmatch
 import os
 import re
+import reprlib
 from pathlib import Path
 
 from foothill.suite import config
@@ -30,7 +31,9 @@ class Rules:
                 raise entry.error(f"`{key}` must be a list, with `- ` before each path")
             for index, rule in enumerate(entry.value or ()):
                 if not isinstance(rule, str | None):
-                    raise entry.error(f"expected a path, but got {rule!r}. Quote it.", index)
+                    raise entry.error(
+                        f"expected a path, but got {reprlib.repr(rule)}. Quote it.", index
+                    )
                 if rule and rule.strip():
                     lists[key].append(normal_path(rule))
         return cls(path, tuple(lists["whitelist"]), tuple(lists["blacklist"]))

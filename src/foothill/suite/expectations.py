@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,8 +26,10 @@ class Expectations:
                 self._exact[nodeid] = reason.strip()
 
     def _reason(self, nodeid: str) -> str | None:
-        if nodeid in self._exact:
-            return self._exact[nodeid]
+        ends = [match.start() for match in re.finditer(cases.BOUNDARY, nodeid)]
+        for end in (len(nodeid), *reversed(ends)):
+            if nodeid[:end] in self._exact:
+                return self._exact[nodeid[:end]]
         return next((reason for matches, reason in self._patterns if matches(nodeid)), None)
 
     def judge(self, result: Result) -> Result:

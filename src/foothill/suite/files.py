@@ -10,16 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
-from foothill.suite.errors import SuiteError
+from foothill.suite import limits
+from foothill.suite.errors import SuiteError, WriteError
 
 FORMAT_VERSION = 1
 
 
-def read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise SuiteError(f"cannot read {path}: {error.strerror}") from None
+def read_text(path: Path, limit: int = limits.RESULTS_BYTES) -> str:
+    data = _read_bytes(path, limit)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
@@ -29,12 +27,26 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            # A pipe has no size, so the read is bounded too.
+            if path.stat().st_size <= limit and len(data := stream.read(limit + 1)) <= limit:
+                return data
+    except OSError as error:
+        raise SuiteError(f"cannot read {path}: {error.strerror}") from None
+    raise SuiteError(f"{path} is larger than {limit >> 20} MiB, the limit for such a file")
+
+
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise SuiteError(f"{path}, line {line}: this is not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        problem = "a value from here on is nested too deeply, or is too long a number"
+        raise SuiteError(f"{path}, line {first_line}: {problem}") from None
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -59,7 +71,8 @@ def check_version(value: Mapping[str, object], path: Path) -> None:
     """The vendor's files have no version, and are read as the first."""
     if (version := value.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise SuiteError(
-            f"{path} has format version {version}, and this Foothill reads {FORMAT_VERSION}"
+            f"{path} has format version {version}, and this Foothill reads {FORMAT_VERSION}. "
+            "Use a later Foothill."
         )
 
 
@@ -69,19 +82,31 @@ def open_text(path: Path, mode: str) -> TextIO:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must stay what it is.
-        with open_text(path, "w") as stream:
-            yield stream
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
+def writing(path: Path) -> Iterator[None]:
+    """Names the file, which the error of a full disk does not."""
     try:
-        with open_text(partial, "w") as stream:
-            yield stream
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise WriteError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    with writing(path):
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must stay as it is.
+            with open_text(path, "w") as stream:
+                yield stream
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".partial.{os.getpid()}")
+        try:
+            with open_text(partial, "w") as stream:
+                yield stream
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -110,5 +135,5 @@ def write_by_file(path: Path, cases: Mapping[str, list[Any]], render: Any = None
 def tell_github(variable: str, lines: Iterable[str]) -> None:
     """Appends to the file that GitHub Actions names in `variable`, if it does."""
     if name := os.environ.get(variable):
-        with open_text(Path(name), "a") as stream:
+        with writing(Path(name)), open_text(Path(name), "a") as stream:
             stream.writelines(f"{line}\n" for line in lines)

@@ -21,19 +21,21 @@ def read(path: Path) -> tuple[dict[str, Any], list[Result]]:
     header: dict[str, Any] = {}
     results: dict[str, Result] = {}
     with path.open("rb") as stream:
-        with contextlib.suppress(ValueError):
-            header = json.loads(stream.readline())
+        with contextlib.suppress(ValueError, TypeError):
+            header = dict(json.loads(stream.readline()))
+        files.check_version(header, path)
         for line in stream:
             with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
                 result = Result.from_record(json.loads(line))
                 results[result.nodeid] = result
-    files.check_version(header, path)
     return header.get("settings", {}), list(results.values())
 
 
 class Journal:
     def __init__(self, path: Path, settings: Mapping[str, object], resume: bool) -> None:
-        self._stream = path.open("ab", buffering=0)
+        self._path = path
+        with files.writing(path):
+            self._stream = path.open("ab", buffering=0)
         try:
             self._lock(path)
             self.earlier = self._resumable(path, settings) if resume else []
@@ -41,7 +43,7 @@ class Journal:
             self.close()
             raise
         if self.earlier:
-            self._stream.write(b"\n")  # Ends a line that was cut short.
+            self._append(b"\n")  # Ends a line that was cut short.
         else:
             self._stream.truncate(0)
             self._write(files.versioned({"settings": settings}))
@@ -67,7 +69,12 @@ class Journal:
         self._write(result.record())
 
     def _write(self, value: Mapping[str, object]) -> None:
-        self._stream.write(json.dumps(value).encode() + b"\n")
+        self._append(json.dumps(value).encode() + b"\n")
+
+    def _append(self, data: bytes) -> None:
+        with files.writing(self._path):
+            while data:  # A disk that fills takes a part, and says why only at the next write.
+                data = data[self._stream.write(data) :]
 
     def close(self) -> None:
         self._stream.close()

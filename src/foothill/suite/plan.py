@@ -18,31 +18,33 @@ _LONGEST_LOG = 8000
 
 
 @dataclasses.dataclass(frozen=True)
-class Broken:
-    """A file that did not import. It is reported as a case that ended in an error."""
+class Unopened:
+    """A file that did not import, or that skipped itself. It is reported as one case."""
 
     file: str
     message: str
     log: str
+    status: str = "error"
+
+    @classmethod
+    def of(cls, listing: Listing) -> Unopened:
+        # Addresses differ from run to run, and a shard's file must not.
+        message, log = map(_without_addresses, (listing.error or listing.skipped, listing.log))
+        return cls(listing.file, message, log, "error" if listing.error else "skipped")
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
     shard: Shard
     cases: Sequence[Case]
-    broken: Sequence[Broken] = ()
+    unopened: Sequence[Unopened] = ()
     num_shards: int = 1
 
     @classmethod
     def of(cls, shard: Shard, listings: Sequence[Listing]) -> Plan:
         found = sorted(Case(each.file, name) for each in listings for name in each.names)
-        # Addresses differ from run to run, and a shard's file must not.
-        broken = [
-            Broken(each.file, *(_without_addresses(part) for part in (each.error, each.log)))
-            for each in listings
-            if each.error
-        ]
-        return cls(shard, found, broken)
+        unopened = [each for each in listings if each.error or (each.skipped and not each.names)]
+        return cls(shard, found, [Unopened.of(each) for each in unopened])
 
     def write(self, folder: Path) -> None:
         content = {
@@ -51,7 +53,7 @@ class Plan:
             "test_type": self.shard.kind,
             "total_cases": len(self.cases),
             "cases": [{"nodeid": case.nodeid, "file": case.file} for case in self.cases],
-            "collection_errors": [dataclasses.asdict(each) for each in self.broken],
+            "collection_errors": [dataclasses.asdict(each) for each in self.unopened],
         }
         name = f"{self.shard.kind}_cases_shard_{self.shard.number}.json"
         files.write_object(folder / name, content, indent=None)
@@ -67,7 +69,7 @@ class Plan:
             return cls(
                 Shard(kind, int(content.get("shard", 1))),
                 list(listed),
-                [Broken(**each) for each in content.get("collection_errors", ())],
+                [Unopened(**each) for each in content.get("collection_errors", ())],
                 int(content.get("num_shards", 1)),
             )
         except (AttributeError, KeyError, TypeError, ValueError) as error:

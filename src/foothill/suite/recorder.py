@@ -31,14 +31,16 @@ class Recorder:
     ) -> None:
         self._folder, self._shard, self._info, self._command = folder, shard, info, command
         for name in (LOGS, XMLS):
-            (folder / name).mkdir(parents=True, exist_ok=True)
+            with files.writing(folder / name):
+                (folder / name).mkdir(parents=True, exist_ok=True)
         self._journal = journal.Journal(self._path(journal.PART), info["settings"], resume)
         self._results = {result.nodeid: result for result in self._journal.earlier}
         self._indices: dict[str, int] = {}
         self._planned = False
         self._earlier_seconds = self._forget_totals()
         self._started = time.monotonic()
-        self._log = files.open_text(folder / f"test_shard_{shard}.log", "a" if resume else "w")
+        self._log = f"test_shard_{shard}.log"
+        self._write(self._log, "ab" if resume else "wb", "")
         self._write_info({})
 
     def _path(self, part: str) -> Path:
@@ -82,11 +84,17 @@ class Recorder:
             (f"{LOGS}/{name}.log", f"{head}\n{log}"),
             (f"{XMLS}/{name}.xml", junit.document(case, result, log)),
         ):
-            (self._folder / path).write_bytes(content.encode(errors="backslashreplace"))
+            self._write(path, "wb", content)
         self._journal.add(result)
         self._results[case.nodeid] = result
         line = text.one_line(f"{case.nodeid} {result.message}", 1000)
-        self._log.write(f"[{result.case_idx}] {result.status} {result.duration} s {line}\n")
+        line = f"[{result.case_idx}] {result.status} {result.duration} s {line}\n"
+        self._write(self._log, "ab", line)
+
+    def _write(self, name: str, mode: str, content: str) -> None:
+        path = self._folder / name
+        with files.writing(path), path.open(mode) as stream:
+            stream.write(content.encode(errors="backslashreplace"))
 
     def finish(self) -> dict[str, int]:
         results = sorted(self._results.values(), key=lambda result: result.case_idx)
@@ -108,14 +116,13 @@ class Recorder:
         }
         files.write_object(self._path("cases.json"), listing, indent=None)
         flags = {
-            "per_case_isolation": True,
+            "per_case_isolation": self._info["per_case_isolation"],
             "has_distributed_files": self._shard.kind == cases.DISTRIBUTED,
             "timed_out": counts["timeout"] > 0,
             "incomplete": incomplete,
         }
         files.write_object(self._path("stats.json"), counts | ending | mode | flags)
         self._write_info(ending)
-        self._log.close()
         self._journal.close()
         return counts
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import zlib
 from collections.abc import Sequence
 
 from foothill.suite import cases, discovery, plan, progress, text
 from foothill.suite.cases import Case, Result, Shard
 from foothill.suite.disabled import Disabled
-from foothill.suite.errors import SuiteError
+from foothill.suite.errors import SuiteError, WriteError
 from foothill.suite.expectations import Expectations
 from foothill.suite.job import BUNDLED, Job
 from foothill.suite.plan import Plan
@@ -67,6 +68,7 @@ class Runner:
             "filtered": bool(arguments.case or arguments.quick_test or arguments.one_in > 1),
             "execution_mode": "serial" if workers == 1 else "concurrent",
             "concurrent_workers": workers,
+            "per_case_isolation": arguments.isolate,
             "disabled_count": self._disabled.count,
             "settings": self.job.description(),
         }
@@ -79,15 +81,18 @@ class Runner:
                 if names is not None:
                     planned = Plan.of(shard, plan.list_cases(pool, names, then_run=True))
                 self._execute(planned, pool, recorder)
-        finally:
-            counts = recorder.finish()
+        except BaseException:
+            with contextlib.suppress(WriteError):  # It must not hide the first error.
+                recorder.finish()
+            raise
+        counts = recorder.finish()
         tally = ", ".join(f"{number:,} {key}" for key, number in counts.items() if number)
         progress.say(f"Shard {shard}: {tally or 'no case ran'}")
         return counts
 
     def _execute(self, planned: Plan, pool: Pool, recorder: Recorder) -> None:
-        broken = {each.file: each for each in planned.broken}
-        chosen = [*(Case(file, "") for file in broken), *self._selected(planned.cases)]
+        unopened = {each.file: each for each in planned.unopened}
+        chosen = [*(Case(file, "") for file in unopened), *self._selected(planned.cases)]
         left = recorder.plan(chosen)
         if len(left) < len(chosen):
             progress.say(f"Resuming: {len(left):,} of {text.counted(len(chosen), 'case')} are left")
@@ -100,8 +105,9 @@ class Runner:
         with progress.Progress("Running", len(left)) as bar:
             runnable = []
             for case in left:
-                if not case.name and (file := broken.get(case.file)):
-                    result = Result(case.nodeid, "error", returncode=1, message=file.message)
+                if not case.name and (file := unopened.get(case.file)):
+                    result = Result(case.nodeid, file.status, message=file.message)
+                    result.returncode = int(result.is_bad)
                     done(case, self._expectations.judge(result), file.log)
                 elif (reason := self._disabled_because(case)) is not None:
                     done(case, Result(case.nodeid, "skipped", message=reason), "")

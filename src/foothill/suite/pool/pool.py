@@ -5,8 +5,6 @@ from __future__ import annotations
 import collections
 import concurrent.futures
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -35,11 +33,9 @@ class Pool:
         policy: Policy,
         search_path: Sequence[Path],
     ) -> None:
-        self._scratch = Path(tempfile.mkdtemp(prefix="suite-"))
         self._slots = [
             Slot(
                 Path(settings.test_dir),
-                self._scratch,
                 self._environment(each, settings, len(cards), search_path),
                 policy,
             )
@@ -48,8 +44,9 @@ class Pool:
         self._threads = concurrent.futures.ThreadPoolExecutor(len(self._slots))
         self._lock = threading.Lock()
 
+    @staticmethod
     def _environment(
-        self, device: Mapping[str, str], settings: Settings, size: int, search_path: Sequence[Path]
+        device: Mapping[str, str], settings: Settings, size: int, search_path: Sequence[Path]
     ) -> dict[str, str]:
         variables = {
             "OMP_NUM_THREADS": str(max(1, core_count() // size)),
@@ -60,7 +57,6 @@ class Pool:
             **settings.variables(),
             "NO_TD": "1",
             "PYTHONUNBUFFERED": "1",
-            "TMPDIR": str(self._scratch),
             "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
         }
         variables.pop("CI", None)  # It changes which tests PyTorch generates.
@@ -80,7 +76,6 @@ class Pool:
             self._on_each_slot(lambda slot: slot.close())
         finally:
             self._threads.shutdown()
-            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _on_each_slot(self, work: Callable[[Slot], None]) -> None:
         futures = []

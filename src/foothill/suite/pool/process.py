@@ -6,12 +6,13 @@ import contextlib
 import fcntl
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping
-from pathlib import Path
 
 from foothill.suite.channel import Channel, Message
 from foothill.suite.pool.output import Output
@@ -141,13 +142,15 @@ class Process:
 class Worker(Process):
     """It dies with the thread that starts it, so that thread has to stay."""
 
-    def __init__(self, environment: Mapping[str, str], folder: Path) -> None:
+    def __init__(self, environment: Mapping[str, str]) -> None:
         channel, far_end = Channel.pair()
         pipe, write_end = os.pipe()
+        self._scratch = tempfile.mkdtemp(prefix="suite-")
+        arguments = [str(far_end), str(os.getpid()), self._scratch]
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "foothill.suite.worker.main", str(far_end), str(os.getpid())],
-            env=environment,
-            cwd=folder,
+            [sys.executable, "-m", "foothill.suite.worker.main", *arguments],
+            env={**environment, "TMPDIR": self._scratch},
+            cwd=self._scratch,
             stdin=subprocess.DEVNULL,
             stdout=write_end,
             stderr=write_end,
@@ -167,4 +170,6 @@ class Worker(Process):
             self._wait([self._channel], GRACE_SECONDS, output)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
-        return self._process.wait()
+        returncode = self._process.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        return returncode

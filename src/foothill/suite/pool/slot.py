@@ -52,11 +52,8 @@ class _Attempt:
 class Slot:
     """Used by one thread at a time, except for `interrupt`."""
 
-    def __init__(
-        self, test_dir: Path, scratch: Path, environment: Mapping[str, str], policy: Policy
-    ) -> None:
-        self._test_dir, self._scratch = test_dir, scratch
-        self._environment, self._policy = environment, policy
+    def __init__(self, test_dir: Path, environment: Mapping[str, str], policy: Policy) -> None:
+        self._test_dir, self._environment, self._policy = test_dir, environment, policy
         self._stopped = threading.Event()
         self._worker: Worker | None = None
         self._importer: Process | None = None
@@ -112,7 +109,7 @@ class Slot:
     def _started_worker(self) -> Worker:
         if self._worker is None or self._worker.ended:
             self._check_stopped()
-            self._worker, output = Worker(self._environment, self._scratch), Output()
+            self._worker, output = Worker(self._environment), Output()
             self._check_stopped()
             try:
                 self._worker.receive(_START_SECONDS, output)

@@ -109,7 +109,7 @@ def _planned_sizes(collection: Mapping[str, Any]) -> dict[Shard, int]:
 def _siblings(shards: Iterable[ShardResults]) -> Iterator[Shard]:
     """Each shard knows how many of its kind there are."""
     for read in shards:
-        for number in range(1, int(read.info.get("num_shards", 1)) + 1):
+        for number in range(1, read.num_shards + 1):
             yield Shard(read.shard.kind, number)
 
 

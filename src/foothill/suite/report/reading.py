@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from foothill.suite import cases, files, journal, junit, recorder
+from foothill.suite import cases, files, journal, junit, limits, recorder
 from foothill.suite.cases import Result, Shard
 from foothill.suite.errors import SuiteError
 
@@ -27,6 +27,7 @@ class ShardResults:
     counts: dict[str, int] = dataclasses.field(default_factory=lambda: cases.count([]))
     duration: float = 0.0
     info: dict[str, Any] = dataclasses.field(default_factory=dict)
+    num_shards: int = 1  # Of its kind.
     gap: str = ""  # Why the results are not whole.
     logs: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -99,7 +100,7 @@ def read_shard(shard: Shard, folder: Path | None) -> ShardResults:
             _fill(read, folder)
         except SuiteError as error:
             read.gap = str(error)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             read.gap = f"its files in {folder} are not as expected: {error!r}"
     return read
 
@@ -110,6 +111,7 @@ def _fill(read: ShardResults, folder: Path) -> None:
         return files.read_object(path) if path.exists() else {}
 
     read.info, stats, listing = load("info.json"), load("stats.json"), load("cases.json")
+    read.num_shards = min(int(read.info.get("num_shards", 1)), limits.SHARDS)
     if "cases" in listing:
         records = listing.pop("cases")
         read.results = [Result.from_record(record) for record in records]

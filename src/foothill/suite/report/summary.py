@@ -47,7 +47,7 @@ class Summary:
         statuses = {shard.status for shard in self.shards}
         if statuses - {"PASSED", "NO TESTS"} or any(s["status"] != "PASSED" for s in self.special):
             return "FAILED"
-        return "PASSED" if "PASSED" in statuses else "NO TESTS"
+        return "PASSED" if self.counts["passed"] else "NO TESTS"
 
     @functools.cached_property
     def counts(self) -> dict[str, int]:

@@ -95,8 +95,6 @@ def _become_child(
 ) -> NoReturn:
     try:
         end_with(parent, signal.SIGKILL)
-        if signal.getsignal(signal.SIGTERM) is leave:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.set_inheritable(output, False)
         os.dup2(output, 1)
         os.dup2(output, 2)
@@ -107,12 +105,6 @@ def _become_child(
         _exit(1)
     finally:
         _exit(0)
-
-
-def leave(*_signal: object) -> NoReturn:
-    """The worker's handler of SIGTERM, which it also gets when the runner dies."""
-    kill_descendants()
-    _exit(1)
 
 
 def explain_deaths(output: int) -> None:

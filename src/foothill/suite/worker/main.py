@@ -5,18 +5,21 @@ from __future__ import annotations
 import gc
 import importlib
 import os
+import shutil
 import signal
 import sys
 import traceback
+from os import _exit
 from pathlib import Path
+from typing import NoReturn
 
 from foothill.suite.channel import Channel, Message
 from foothill.suite.settings import Settings
 from foothill.suite.worker import forks
 
 
-def main(descriptor: int, runner: int) -> None:
-    signal.signal(signal.SIGTERM, forks.leave)
+def main(descriptor: int, runner: int, scratch: str) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: _leave(scratch))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     forks.end_with(runner, signal.SIGTERM)
     forks.explain_deaths(2)
@@ -29,11 +32,19 @@ def main(descriptor: int, runner: int) -> None:
         importlib.import_module("torch_npu")
 
     def open_file(child_channel: Channel, request: Message) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         gc.enable()
         session.open_file(child_channel, Path(request["path"]), settings)
 
     channel.send({"ready": True})
     forks.serve(channel, open_file, _preload)
+
+
+def _leave(scratch: str) -> NoReturn:
+    """Also on SIGTERM, which the worker gets when the runner dies and cannot clear up."""
+    forks.kill_descendants()
+    shutil.rmtree(scratch, ignore_errors=True)
+    _exit(1)
 
 
 def _preload(request: Message) -> None:
@@ -45,10 +56,10 @@ def _preload(request: Message) -> None:
 
 if __name__ == "__main__":
     try:
-        main(int(sys.argv[1]), int(sys.argv[2]))
+        main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
     except Exception:
         traceback.print_exc()
-    forks.leave()
+    _leave(sys.argv[3])
 elif __name__ == "__mp_main__":
     # multiprocessing has spawned a child for a test, such as a rank, which imports the test anew.
     from foothill.suite import retarget

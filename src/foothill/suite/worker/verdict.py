@@ -13,6 +13,7 @@ from foothill.suite.channel import Message
 
 _LONGEST_MESSAGE = 2000
 _LONGEST_TRACEBACK = 100_000
+_ADVICE = "\nTo execute this test, run"
 _UNEXPECTED_PASS = ("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected success")
 
 Report = pytest.TestReport | pytest.CollectReport
@@ -56,7 +57,8 @@ def message(report: Report) -> str:
         whole = report.longreprtext
         marked = re.findall(r"^E +(.*)", whole, re.MULTILINE)
         words = marked[-1] if marked else getattr(report.longrepr, "errorstring", whole)
-    return text.shortened(words.strip(), _LONGEST_MESSAGE)
+    # PyTorch adds a command that knows nothing of the device. The log still has it.
+    return text.shortened(words.partition(_ADVICE)[0].strip(), _LONGEST_MESSAGE)
 
 
 def traceback(reports: Sequence[Report]) -> str:
