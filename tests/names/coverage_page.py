@@ -38,6 +38,9 @@ That list has the public names of `torch_npu`, and the names that the projects b
 - **Missing**: using the name raises `foothill does not implement ...`, as an `AttributeError` or an
   `ImportError`. `hasattr` is False and `importlib.util.find_spec` is None, so a library that probes
   takes its other path. The same holds for any vendor name that is not listed.
+
+Each op that `torch_npu` has is in `torch.ops.npu` too. That section lists only the ops that a
+project calls by that spelling.
 """
 
 

@@ -2,6 +2,9 @@ import sys
 
 import coverage_page
 import pytest
+import torch
+
+from foothill import fused
 
 
 def test_the_page_is_current(command, tmp_path):
@@ -9,6 +12,12 @@ def test_the_page_is_current(command, tmp_path):
     run = [sys.executable, "-m", "foothill", "run", "--", sys.executable]
     command(*run, coverage_page.__file__, fresh)
     assert coverage_page.PAGE.read_text() == fresh.read_text(), "run `make coverage-page`"
+
+
+def test_every_fused_op_is_listed_and_has_both_spellings():
+    listed = {row["name"] for row in coverage_page.vendor_names()}
+    assert {f"torch_npu.{name}" for name in fused.__all__} <= listed
+    assert [name for name in fused.__all__ if not hasattr(torch.ops.npu, name)] == ["Format"]
 
 
 @pytest.mark.parametrize(

@@ -55,9 +55,9 @@ Stack bind_by_name(const c10::OperatorHandle& op, const Arguments& inherited,
                    std::span<const Named> given) {
   Stack stack;
   for (const c10::Argument& argument : op.schema().arguments()) {
-    if (const auto named = std::ranges::find(given, argument.name(), &Named::name);
+    if (const auto named = std::ranges::find(given, argument.name(), &Named::first);
         named != given.end()) {
-      stack.push_back(named->value);
+      stack.push_back(named->second);
     } else if (const c10::IValue* value = inherited.find(argument.name())) {
       stack.push_back(*value);
     } else {

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace c10 {
@@ -46,10 +47,7 @@ class Arguments {
   std::span<c10::IValue> values_;
 };
 
-struct Named {
-  std::string_view name;
-  c10::IValue value;
-};
+using Named = std::pair<std::string_view, c10::IValue>;
 
 /// An op of the `npu` namespace, by its name there.
 c10::OperatorHandle find_op(std::string_view name);

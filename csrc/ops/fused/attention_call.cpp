@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <ranges>
 
 #include "ops/fused/checks.h"
 
@@ -10,7 +11,7 @@ namespace foothill::ops::fused {
 namespace {
 
 /// Beyond any sequence, and far from overflow.
-constexpr std::int64_t kUnbounded = std::int64_t{1} << 40;
+constexpr std::int64_t kUnbounded = 1ULL << 40U;
 
 Layout layout_of(const Arguments& args) {
   constexpr auto kNames = std::to_array<std::string_view>({"BSH", "SBH", "BSND", "BNSD", "TND"});
@@ -40,7 +41,8 @@ std::vector<std::int64_t> sequence_ends(const Arguments& args, std::string_view 
                                         std::int64_t tokens) {
   const std::vector<std::int64_t> given = args.integers(name);
   std::vector<std::int64_t> ends = given;
-  const auto last = std::find_if(ends.rbegin(), ends.rend(), [](auto end) { return end != 0; });
+  const auto last =
+      std::ranges::find_if(ends | std::views::reverse, [](auto end) { return end != 0; });
   std::fill(ends.rbegin(), last, last == ends.rend() ? 0 : *last);
   require(args, ends.front() >= 0 && std::ranges::is_sorted(ends) && ends.back() <= tokens, name,
           " should hold the cumulative lengths of sequences within ", tokens, " tokens, but got ",
@@ -134,8 +136,17 @@ void AttentionCall::split_heads(const Arguments& args) {
 void AttentionCall::find_sequences(const Arguments& args) {
   const auto add = [&](std::int64_t batch, std::int64_t first_query, std::int64_t first_key,
                        std::int64_t queries, std::int64_t keys) {
-    sequences.push_back({std::ssize(sequences), batch, first_query, first_key, queries, keys,
-                         -kUnbounded, kUnbounded, 0});
+    sequences.push_back({
+        .index = std::ssize(sequences),
+        .batch = batch,
+        .first_query = first_query,
+        .first_key = first_key,
+        .queries = queries,
+        .keys = keys,
+        .from = -kUnbounded,
+        .to = kUnbounded,
+        .prefix = 0,
+    });
     most_queries = std::max(most_queries, queries);
     most_keys = std::max(most_keys, keys);
   };
@@ -192,7 +203,7 @@ void AttentionCall::find_windows(const Arguments& args) {
 at::Tensor AttentionCall::by_head(const at::Tensor& tensor, std::int64_t head_count) const {
   // `admit` calls this on device tensors, whose views must leave no trace.
   const at::AutoDispatchBelowADInplaceOrView guard;
-  const at::Tensor split =
+  at::Tensor split =
       joins_heads(layout) ? tensor.unflatten(2, {head_count, tensor.size(2) / head_count}) : tensor;
   switch (layout) {
     case Layout::kSBH:

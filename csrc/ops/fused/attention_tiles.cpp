@@ -14,7 +14,7 @@ namespace {
 
 /// Enough rows for a fast product, and few enough for the scores to stay in the cache.
 constexpr std::int64_t kTileRows = 128;
-constexpr std::int64_t kTileScores = std::int64_t{1} << 20;
+constexpr std::int64_t kTileScores = 1U << 20U;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 struct Span {
@@ -117,11 +117,13 @@ class Tiling {
           const std::int64_t first = window(sequence, row).first;
           const Span last = window(sequence, row + queries.count - 1);
           if (const std::int64_t keys = last.first + last.count - first; keys > 0) {
-            visit({sequence,
-                   key_heads,
-                   {head * group, key_heads.count * group},
-                   queries,
-                   {first, keys}});
+            visit({
+                .sequence = sequence,
+                .key_heads = key_heads,
+                .heads = {.first = head * group, .count = key_heads.count * group},
+                .queries = queries,
+                .keys = {.first = first, .count = keys},
+            });
           }
         }
       }

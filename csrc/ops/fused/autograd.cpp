@@ -18,14 +18,14 @@ namespace autograd = torch::autograd;
 
 class Backward final : public autograd::Node {
  public:
-  Backward(const c10::OperatorHandle& forward, const Derivative& derivative, const Tensors& inputs)
+  Backward(c10::OperatorHandle forward, const Derivative& derivative, const Tensors& inputs)
       : Node(autograd::collect_next_edges(inputs)),
-        forward_(forward),
+        forward_(std::move(forward)),
         backward_(find_op(derivative.op)),
         derivative_(derivative) {}
 
   void save(const Arguments& args, const Stack& results) {
-    is_implemented_ = derivative_.unless.empty() || !args.tensor(derivative_.unless).defined();
+    is_implemented_ = derivative_.unless == nullptr || !args.tensor(derivative_.unless).defined();
     values_ = bind_by_name(
         backward_, args,
         derivative_.keep != nullptr ? derivative_.keep(args, results) : std::vector<Named>());

@@ -33,7 +33,7 @@ struct Derivative {
   /// What else it needs, from the forward op's arguments and results.
   std::vector<Named> (*keep)(const Arguments&, const Stack& results) = nullptr;
   /// If the forward op gets this tensor, there is no gradient.
-  std::string_view unless = {};
+  const char* unless = nullptr;
   /// May give the results of a call that needs gradients in another way.
   std::optional<Stack> (*divert)(const Arguments&) = nullptr;
 };
@@ -52,7 +52,7 @@ struct Definition {
   /// Gets CPU aliases, now or in a replay. Its results need only have the right elements: the
   /// registry gives them their shapes and dtypes.
   Tensors (*compute)(const Arguments&);
-  std::optional<Derivative> derivative = {};
+  std::optional<Derivative> derivative = std::nullopt;
   /// The results that follow the tensors.
   Stack (*integers)(const Arguments&, bool on_device) = nullptr;
   bool is_random = false;

@@ -33,21 +33,21 @@ struct Format {
 
 // Source: Ascend/pytorch, torch_npu/csrc/framework/FormatHelper.cpp.
 constexpr auto kFormats = std::to_array<Format>({
-    {kNchw, kNchw},
-    {kNhwc, kNhwc},
-    {kNd, kNd},
-    {3, kNchw},    // NC1HWC0
-    {4, kNchw},    // FRACTAL_Z
-    {27, kNcdhw},  // NDHWC
-    {kFractalNz, kNd},
-    {kNcdhw, kNcdhw},
-    {32, kNcdhw},  // NDC1HWC0
-    {33, kNcdhw},  // FRACTAL_Z_3D
-    {50, kNd},     // FRACTAL_NZ_C0_16, and its kin
-    {51, kNd},
-    {52, kNd},
-    {53, kNd},
-    {54, kNd},
+    {.id = kNchw, .base = kNchw},
+    {.id = kNhwc, .base = kNhwc},
+    {.id = kNd, .base = kNd},
+    {.id = 3, .base = kNchw},    // NC1HWC0
+    {.id = 4, .base = kNchw},    // FRACTAL_Z
+    {.id = 27, .base = kNcdhw},  // NDHWC
+    {.id = kFractalNz, .base = kNd},
+    {.id = kNcdhw, .base = kNcdhw},
+    {.id = 32, .base = kNcdhw},  // NDC1HWC0
+    {.id = 33, .base = kNcdhw},  // FRACTAL_Z_3D
+    {.id = 50, .base = kNd},     // FRACTAL_NZ_C0_16, and its kin
+    {.id = 51, .base = kNd},
+    {.id = 52, .base = kNd},
+    {.id = 53, .base = kNd},
+    {.id = 54, .base = kNd},
 });
 
 std::atomic<bool> internal_format_allowed = false;
@@ -74,8 +74,9 @@ void label(const at::Tensor& tensor, std::int64_t format) {
     std::erase_if(labels(), [](const auto& entry) { return entry.second.storage.expired(); });
     sweep_at = 2 * labels().size();
   }
-  labels().insert_or_assign(tensor.storage().unsafeGetStorageImpl(),
-                            Label{tensor.storage().getWeakStorageImpl(), format});
+  labels().insert_or_assign(
+      tensor.storage().unsafeGetStorageImpl(),
+      Label{.storage = tensor.storage().getWeakStorageImpl(), .format = format});
 }
 
 std::int64_t format_of(const Arguments& args, std::string_view name) {
