@@ -120,10 +120,8 @@ def _configure(options: Options) -> None:
 def _configure_checks(options: Options) -> None:
     from foothill import _C
 
-    # The checker needs the emulator, and a card enforces its own limits.
-    emulated = options.driver == "emulator"
-    _C.set_race_mode(options.races if emulated else "off")
-    _C.set_limit_mode(options.limits if emulated else "off")
+    _C.set_race_mode(options.races)
+    _C.set_limit_mode(options.limits)
     _C.write_journal_to(os.fsencode(collection.journal_folder(options)))
 
 

@@ -18,6 +18,7 @@ _SMALLEST_CARD = 2 << 20  # One segment of the allocator.
 _LARGEST_CARD = 1 << 50
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", re.ASCII)
 _REPORT_SUFFIXES = (".html", ".htm", ".json", ".md")
+_CHECKS = ("races", "limits")
 _CHIP_FAMILIES = {"a2": "910b2", "a3": "9109391", "310p": "310p3"}
 
 
@@ -133,6 +134,7 @@ def resolve(given: Mapping[str, object] | None = None) -> Options:
     if unknown := sorted(set(given) - set(names)):
         raise OptionError(f"there is no option {unknown[0]!r}; the options are {', '.join(names)}")
     values: dict[str, Any] = {}
+    sources: dict[str, str] = {}
     for option in OPTIONS:
         source, raw = f"--{option.name}", given.get(option.name)
         if raw is None:
@@ -141,4 +143,12 @@ def resolve(given: Mapping[str, object] | None = None) -> Options:
             values[option.name] = option.parse(str(raw).strip())
             if values[option.name] is None:
                 raise OptionError(f"{source} must be {option.accepts()}, but got {raw!r}")
+            sources[option.name] = source
+    if values.get("driver") == "cann":
+        for check in _CHECKS:
+            if values.setdefault(check, "off") != "off":
+                raise OptionError(
+                    f"{sources[check]} is {values[check]}, but that check needs the emulator. "
+                    "With --driver cann, leave it out or set it to off."
+                )
     return Options(**values)

@@ -144,35 +144,6 @@ bool has_empty_input(const Rules& rules, std::span<const Operand> operands) {
   });
 }
 
-void announce_fallback(const Rules& rules) {
-  const char* const disabled = std::getenv("TORCH_NPU_FALLBACK_CPU_DISABLE");
-  if (disabled != nullptr && std::string_view(disabled) == "1") {
-    runtime::limits::refuse(
-        rules.name,
-        c10::str("The operator '", rules.fallback,
-                 "' would execute its main computation on CPU through dispatcher backend fallback "
-                 "because no kernel is registered for the NPU PrivateUse1 backend, but CPU "
-                 "fallback is disabled by TORCH_NPU_FALLBACK_CPU_DISABLE=1."));
-    return;
-  }
-  const runtime::Site site = runtime::interpreter().current_site();
-  if (runtime::is_allowed(rules.name, site)) {
-    return;
-  }
-  journal::note(journal::Kind::kFallback, rules.fallback, {}, site);
-  const bool is_first = [&] {
-    static auto& announced = runtime::immortal<std::set<std::string>>();
-    const runtime::Lock lock;
-    return announced.insert(rules.fallback).second;
-  }();
-  if (is_first) {
-    runtime::interpreter().warn_of_limit(
-        c10::str("CAUTION: The operator '", rules.fallback,
-                 "' is not currently supported on the NPU backend and will fall back to run on the "
-                 "CPU. This may have performance implications."));
-  }
-}
-
 /// The report looks these up in the vendor's list of what it has verified.
 void note_use(const Rules& rules, std::span<const Operand> operands) {
   const auto first = std::ranges::find_if(operands, is_on_card);
@@ -196,12 +167,42 @@ bool is_judged() {
          !c10::impl::TorchDispatchModeTLS::get_mode(TorchDispatchModeKey::FAKE);
 }
 
+void announce_fallback(const char* op, const std::string& overload) {
+  const char* const disabled = std::getenv("TORCH_NPU_FALLBACK_CPU_DISABLE");
+  if (disabled != nullptr && std::string_view(disabled) == "1") {
+    const std::string refusal =
+        c10::str("The operator '", overload,
+                 "' would execute its main computation on CPU through dispatcher backend fallback "
+                 "because no kernel is registered for the NPU PrivateUse1 backend, but CPU "
+                 "fallback is disabled by TORCH_NPU_FALLBACK_CPU_DISABLE=1.");
+    TORCH_CHECK(runtime::limits::enforced(), refusal);  // A real card has no --limits.
+    runtime::limits::refuse(op, refusal);
+    return;
+  }
+  const runtime::Site site = runtime::interpreter().current_site();
+  if (runtime::is_allowed(op, site)) {
+    return;
+  }
+  journal::note(journal::Kind::kFallback, overload, {}, site);
+  const bool is_first = [&] {
+    static auto& announced = runtime::immortal<std::set<std::string>>();
+    const runtime::Lock lock;
+    return announced.insert(overload).second;
+  }();
+  if (is_first) {
+    runtime::interpreter().warn_of_limit(
+        c10::str("CAUTION: The operator '", overload,
+                 "' is not currently supported on the NPU backend and will fall back to run on the "
+                 "CPU. This may have performance implications."));
+  }
+}
+
 bool judge(const Rules& rules, std::span<const Operand> operands) {
   if (!rules.fallback.empty()) {
     if (in_exempt_backward()) {
       return false;
     }
-    announce_fallback(rules);
+    announce_fallback(rules.name, rules.fallback);
     return true;
   }
   const std::string error = offence(rules, operands);

@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 
 #include "ops/limits/rules.h"
 
@@ -25,6 +26,9 @@ bool is_judged();
 /// Holds a call against the chip's limits, through `limits::refuse`. Returns true if a card would
 /// run it on the CPU, and so make the host wait.
 bool judge(const Rules& rules, std::span<const Operand> operands);
+
+/// Warns that the overload runs on the CPU, once, or refuses it under the vendor's switch.
+void announce_fallback(const char* op, const std::string& overload);
 
 /// Refuses channels_last, if it is the user who asks for it.
 void judge_format(const Rules& rules, std::optional<c10::MemoryFormat> format);
