@@ -7,7 +7,7 @@
 namespace foothill::check {
 
 /// A place in the user's program. The checker only hands it back.
-enum class Site : std::uint64_t { kUnknown = 0 };
+enum class Site : std::uint64_t { kUnknown = 0 };  // NOLINT(performance-enum-size): any value.
 
 /// What is remembered of an access.
 struct Record {

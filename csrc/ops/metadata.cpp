@@ -101,7 +101,7 @@ const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size,
   if (fills_new_memory()) {
     at::native::fill_resize_deterministic_(self, bytes_before);
   }
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the schema demands it.
 }
 
 at::Tensor& set_storage(at::Tensor& self, at::Storage storage, std::int64_t offset,

@@ -75,7 +75,7 @@ void Capture::spoil(std::string_view what) {
 }
 
 Capture::Capture(c10::Stream origin, c10::MempoolId_t pool, bool any_thread)
-    : origin_(origin), pool_(pool), any_thread_(any_thread) {
+    : origin_(origin), pool_(std::move(pool)), any_thread_(any_thread) {
   timeline_.index(origin);
 }
 

@@ -23,6 +23,7 @@ def apply() -> None:
     _print_from_the_host()
     _explain_missing_ops()
     _offer_hccl_query()
+    after_import("torch.distributed.nn.functional", _differentiate_all_gather)
     after_import("torch._dynamo", _extend_dynamo)
     after_import("torch._inductor.compile_fx", _extend_inductor)
     after_import("torch._inductor.scheduler", _schedule_as_for_the_cpu)
@@ -84,6 +85,9 @@ def _explain_missing_ops() -> None:
     """PyTorch's own words for a missing `torch.ops.npu` op suggest a broken installation."""
 
     class Namespace(torch._ops._OpNamespace):
+        # Ops take their module from here, and FX finds them again by it.
+        __module__ = torch._ops._OpNamespace.__module__
+
         def __getattr__(self, op_name: str) -> Any:
             try:
                 return super().__getattr__(op_name)
@@ -96,6 +100,20 @@ def _explain_missing_ops() -> None:
 def _offer_hccl_query() -> None:
     """Ascend code asks torch.distributed, where the vendor puts it beside `is_nccl_available`."""
     torch.distributed.is_hccl_available = is_hccl_available  # type: ignore[attr-defined]
+
+
+def _differentiate_all_gather(module: Any) -> None:
+    """This backward refuses every backend but NCCL and XCCL. The vendor adds hccl, too."""
+    original, dist = module._AllGatherBase.backward, torch.distributed
+
+    def backward(ctx: Any, whole: torch.Tensor) -> Any:
+        if dist.get_backend(ctx.group) != "hccl":
+            return original(ctx, whole)
+        share = whole.new_empty(len(whole) // dist.get_world_size(ctx.group), *whole.shape[1:])
+        dist.reduce_scatter_single(share, whole, group=ctx.group)
+        return None, share, None
+
+    module._AllGatherBase.backward = staticmethod(backward)
 
 
 def _extend_dynamo(_module: Any) -> None:

@@ -97,7 +97,7 @@ std::string dtype_offence(const Rules& rules, std::span<const Operand> operands)
     for (const Operand& operand : operands) {
       const Rules::Argument& formal = rules.arguments[operand.argument];
       if (!lacks(accepted, type_of(operand)) ||
-          (argument ? *argument != operand.argument || !is_on_card(operand) : formal.is_out)) {
+          (argument ? argument != operand.argument || !is_on_card(operand) : formal.is_out)) {
         continue;
       }
       const c10::ScalarType type = argument ? type_of(operand) : promoted(rules, operands);

@@ -112,7 +112,7 @@ std::string fallback_of(const c10::OperatorHandle& op) {
   };
   for (const std::string& likely : {overload + "_out", std::string("out")}) {
     if (is_given_results({functional, likely})) {
-      return functional + '.' + likely;
+      return c10::str(functional, '.', likely);
     }
   }
   for (const c10::OperatorName& other : c10::Dispatcher::singleton().getAllOpNames()) {

@@ -76,8 +76,8 @@ void report_change(const Block& block, int sign) {
   if (journal::is_on()) {
     static const std::size_t capacity = releasing_driver().chip().memory;
     journal::note({.device = block.segment->stream.device_index(),
-                   .allocated = static_cast<std::size_t>(total(stats.allocated_bytes)),
-                   .reserved = static_cast<std::size_t>(total(stats.reserved_bytes)),
+                   .allocated = total(stats.allocated_bytes),
+                   .reserved = total(stats.reserved_bytes),
                    .capacity = capacity});
   }
   trace::memory_changed(block.segment->stream.device_index(), total(stats.allocated_bytes),

@@ -225,7 +225,7 @@ void BlockCache::count_active(const Block& block, int sign) {
   change(stats_.requested_bytes, segment, sign * signed_size(block.requested));
 
   // The inactive splits are the gaps between the active blocks of a segment that has any.
-  const bool alone = segment.active_blocks == (sign > 0 ? 0 : 1);
+  const bool alone = segment.active_blocks == (sign > 0 ? 0U : 1U);
   segment.active_blocks += sign;
   const std::int64_t gaps =
       (is_inactive(block.previous) ? 1 : 0) + (is_inactive(block.next) ? 1 : 0) - (alone ? 0 : 1);

@@ -14,7 +14,7 @@
 
 namespace foothill::runtime {
 
-using DeviceStats = c10::CachingDeviceAllocator::DeviceStats;
+using c10::CachingDeviceAllocator::DeviceStats;
 
 /// A graph's private pool, or 0 for the one that everything else shares.
 using PoolIndex = std::uint64_t;
