@@ -24,6 +24,8 @@ import torch.distributed as dist
 import foothill
 
 PATIENCE = 120
+# Longer than the harness waits, so that a test with this timeout cannot pass by it.
+NEVER = 3600
 # Optimizers and assert_close import these on first use, which each rank would do for itself.
 LAZY_IMPORTS = ["torch._dynamo", "torch.distributed.tensor"]
 
@@ -80,6 +82,17 @@ def await_event(event):
 
 def npu(values, dtype=torch.float32):
     return torch.tensor(values, dtype=dtype).npu()
+
+
+def report_of(call, *arguments, **keywords):
+    with pytest.raises(dist.DistBackendError) as caught:
+        call(*arguments, **keywords)
+    return str(caught.value)
+
+
+def still_works(size):
+    dist.all_reduce(tensor := npu([1]))
+    return tensor.item() == size
 
 
 def _be_rank(job, body, rank):

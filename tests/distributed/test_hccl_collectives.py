@@ -7,8 +7,9 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
+import torch.distributed.nn.functional as differentiable
 import torch_npu
-from hccl_ranks import npu, on_ranks
+from hccl_ranks import announce, await_event, npu, on_ranks
 from torch.distributed import ReduceOp
 from torch_npu._C._distributed_c10d import ProcessGroupHCCL
 
@@ -265,6 +266,51 @@ def test_functional_collectives(rank, size):
 
 
 @on_ranks(2)
+def test_gradients_flow_back_through_collectives(rank):
+    own, weights = npu([1, 2]).requires_grad_(), npu([1, 2, 3, 4]) * (rank + 1)
+    for gather in (
+        lambda: functional.all_gather_single(own, 0, dist.group.WORLD),
+        lambda: torch.cat(differentiable.all_gather(own)),
+        lambda: differentiable._all_gather_base(blank(4), own),
+    ):
+        (gradient,) = torch.autograd.grad((gather() * weights).sum(), own)
+        assert gradient.tolist() == [[3, 6], [9, 12]][rank]
+
+
+@pytest.mark.slow
+@on_ranks(2)
+def test_functional_collectives_compile():
+    compiled = torch.compile(
+        lambda x: functional.all_reduce(x * 2, "sum", dist.group.WORLD) + 1, fullgraph=True
+    )
+    assert compiled(npu([1, 2])).tolist() == [5, 9]
+
+
+@pytest.mark.slow
+@on_ranks(2)
+def test_thousands_of_calls_may_be_pending(rank):
+    if rank == 1:
+        await_event("all started")
+    counts = npu(range(3000))
+    works = [dist.all_reduce(count, async_op=True) for count in counts]
+    announce("all started")
+    works[-1].wait()
+    assert counts.tolist() == list(range(0, 6000, 2))
+
+
+@on_ranks(2)
+def test_a_destroyed_group_leaves_no_thread_or_socket():
+    def held_after(groups):
+        for _ in range(groups):
+            dist.all_reduce(npu([1]), group=(group := dist.new_group()))
+            dist.destroy_process_group(group)
+        return psutil.Process().num_threads() + psutil.Process().num_fds()
+
+    # A thread can stay listed for a moment after it has been joined.
+    assert held_after(1) + 10 > held_after(10)
+
+
+@on_ranks(2)
 def test_futures_hold_the_devices_tensors(rank):
     work = dist.all_reduce(tensor := npu([rank + 1]), async_op=True)
     doubled = work.get_future().then(lambda future: future.value()[0] * 2)
@@ -283,6 +329,7 @@ def test_ways_to_make_the_group(rank, size, tmp_path):
     for keywords in (
         {},
         {"backend": "cpu:gloo,npu:hccl"},
+        {"backend": "hccl", "device_id": rank},
         {"backend": "hccl", "pg_options": options},
     ):
         dist.init_process_group(store=store, rank=rank, world_size=size, **keywords)

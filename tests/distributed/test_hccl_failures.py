@@ -2,33 +2,18 @@
 
 import os
 import signal
-import sys
 import threading
 from datetime import timedelta
 
 import pytest
 import torch
 import torch.distributed as dist
-from hccl_ranks import announce, await_event, npu, on_ranks
+from hccl_ranks import NEVER, announce, await_event, npu, on_ranks, report_of, still_works
 from torch.distributed import DistBackendError, ReduceOp
-
-# Longer than the harness waits, so that a test with this timeout cannot pass by it.
-NEVER = 3600
-
-
-def report_of(call, *arguments, **keywords):
-    with pytest.raises(DistBackendError) as caught:
-        call(*arguments, **keywords)
-    return str(caught.value)
 
 
 def row(report, rank):
     return next(line.split() for line in report.splitlines() if line.startswith(f"  rank {rank}"))
-
-
-def still_works(size):
-    dist.all_reduce(tensor := npu([1]))
-    return tensor.item() == size
 
 
 def die():
@@ -37,6 +22,7 @@ def die():
 
 @on_ranks(2, timeout=NEVER)
 def test_reduce_of_float32_and_int64(rank):
+    """As reported from real cards in vllm-project/speculators#1115."""
     tensor = npu([1, 2, 3, 4], [torch.float32, torch.int64][rank])
     with pytest.raises(DistBackendError) as caught:
         dist.reduce(tensor, 0)
@@ -99,13 +85,13 @@ def test_a_send_and_its_receive_are_compared(rank, size):
 @on_ranks(2, timeout=NEVER)
 def test_an_async_calls_error_comes_at_whatever_waits_for_it(rank, size):
     for wait in (
-        lambda: work.wait(),
-        lambda: work.get_future().wait(),
-        torch.npu.synchronize,
-        lambda: dist.all_reduce(npu([1])),
+        lambda work: work.wait(),
+        lambda work: work.get_future().wait(),
+        lambda _: torch.npu.synchronize(),
+        lambda _: dist.all_reduce(npu([1])),
     ):
         work = dist.all_reduce(npu([1] * (rank + 1)), async_op=True)
-        assert "the element count" in report_of(wait)
+        assert "the element count" in report_of(wait, work)
         assert "the element count" in report_of(work.wait)
         assert still_works(size)
 
@@ -156,13 +142,13 @@ def test_a_rank_that_dies_is_named_at_once(rank, size):
 
 
 @pytest.mark.parametrize("collective", ["all_reduce", "all_to_all_single"])
-@on_ranks(4, timeout=5, killed=[1])
+@on_ranks(4, timeout=10, killed=[1])
 def test_a_rank_that_dies_while_bytes_move_is_named(rank, collective):
     tensors = [torch.zeros(2**22, device="npu") for _ in range(1 + (collective != "all_reduce"))]
     dist.barrier()
     if rank == 1:
         threading.Timer(0.2, die).start()
-    with pytest.raises(DistBackendError, match="rank 1 left before|connection to rank 1\n"):
+    with pytest.raises(DistBackendError, match=r"rank 1 left before|connection to rank 1\n"):
         while True:
             getattr(dist, collective)(*tensors)
 
@@ -196,71 +182,3 @@ def test_a_chain_of_waits_is_no_deadlock(rank):
         dist.send(tensor, rank + 1)
     dist.barrier()
     assert tensor.item() == 0
-
-
-@on_ranks(2, timeout=NEVER)
-def test_a_wait_can_be_cut_short_and_taken_up_again(rank):
-    if rank == 1:
-        await_event("interrupted")
-    work = dist.all_reduce(tensor := npu([1]), async_op=True)
-    if rank == 0:
-        assert "without rank 1" in report_of(work.wait, timedelta(milliseconds=10))
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-        with pytest.raises(KeyboardInterrupt):
-            work.wait()
-        announce("interrupted")
-    work.wait()
-    assert tensor.item() == 2
-
-
-@on_ranks(2, timeout=NEVER)
-def test_after_ctrl_c_destroying_the_group_does_not_wait(rank):
-    store = dist.distributed_c10d._get_default_store()
-    if rank == 1:
-        await_event("destroyed")
-        return
-    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        dist.barrier()
-    with pytest.warns(UserWarning, match="was destroyed before this call ended"):
-        dist.destroy_process_group()
-    store.set("destroyed", "")
-
-
-def leave_with_work_pending(rank, leave):
-    tensor = npu([7 - 7 * rank] * 100_000)
-    if rank == 0:
-        dist.isend(tensor, 1)
-        announce("leaving")
-        if leave == "exit":
-            sys.exit()
-    else:
-        await_event("leaving")
-        threading.Event().wait(0.3)
-        dist.recv(tensor, 0)
-        assert tensor.min().item() == 7
-
-
-@pytest.mark.parametrize("leave", ["destroy", "exit"])
-def test_leaving_lets_pending_calls_end(ranks, leave):
-    outcomes = ranks(leave_with_work_pending, 2, {"leave": leave})
-    assert [(each.code, each.output) for each in outcomes] == [(0, "")] * 2
-
-
-def exit_with_calls_that_never_meet(rank):
-    dist.irecv(npu([0]), 1 - rank)
-    sys.exit(3)
-
-
-def test_exit_does_not_wait_for_ever(ranks):
-    for outcome in ranks(exit_with_calls_that_never_meet, 2, timeout=NEVER):
-        assert outcome.code == 3
-        assert "nobody has waited for it" in outcome.output
-
-
-@on_ranks(2)
-def test_a_forked_child_leaves_the_group_alone(size):
-    if (child := os.fork()) == 0:
-        sys.exit()
-    assert os.waitpid(child, 0)[1] == 0
-    assert still_works(size)

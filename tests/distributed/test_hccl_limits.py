@@ -125,6 +125,16 @@ def test_calls_that_make_no_sense_are_errors_in_any_mode(rank):
     assert reduced([1], torch.float32) == [2]
 
 
+@on_ranks(2, timeout=None)
+def test_a_group_cannot_be_split(rank, size, tmp_path):
+    dist.init_process_group(
+        "hccl", f"file://{tmp_path}/store", rank=rank, world_size=size, device_id=rank
+    )
+    with pytest.raises(RuntimeError, match="does not support splitting"):
+        dist.init_device_mesh("npu", (2, 1))
+    dist.barrier(dist.new_group([rank], use_local_synchronization=True))
+
+
 def test_hccl_needs_the_emulator(python):
     fake_cann = Path(__file__).parents[2] / "build" / "dev" / "tests" / "cpp" / "cann"
     result = python(
@@ -133,7 +143,7 @@ def test_hccl_needs_the_emulator(python):
         dist.init_process_group("hccl", store=dist.HashStore(), rank=0, world_size=1)
         """,
         ["--driver", "cann"],
-        env={"LD_LIBRARY_PATH": str(fake_cann)},
+        env={"LD_LIBRARY_PATH": str(fake_cann), "FAKE_CARDS": "1"},
         check=False,
     )
     assert "hccl needs the emulator" in result.stderr

@@ -22,8 +22,8 @@ def late_on_rank_1(rank, call, event="started"):
 
 @on_ranks(2)
 def test_before_the_wait_its_tensors_are_off_limits():
-    for touch in lambda: own.add_(1), lambda: whole.sum(), lambda: whole[2:].zero_():
-        own, whole = npu([1, 2]), npu([0] * 4)
+    own, whole = npu([1, 2]), npu([0] * 4)
+    for touch in own.neg_, whole.sum, whole[2:].zero_:
         work = dist.all_gather_single(whole, own, async_op=True)
         with pytest.raises(foothill.RaceError, match=r"wait\(\) on what hccl::all_gather_into"):
             touch()

@@ -1,6 +1,7 @@
 """PyTorch's ways to train on many cards, with the checker and the limits on, against one CPU."""
 
 import copy
+import os
 import warnings
 
 import pytest
@@ -13,7 +14,14 @@ from torch.distributed import pipelining
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import CPUOffloadPolicy, MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp import (
+    CPUOffloadPolicy,
+    FullyShardedDataParallel,
+    MixedPrecisionPolicy,
+    fully_shard,
+)
+from torch.distributed.fsdp.wrap import ModuleWrapPolicy
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
@@ -124,6 +132,34 @@ def test_ddp_with_backward_on_a_device_thread():
     with torch.autograd.set_multithreading_enabled(True):
         train(parallel, own_shares())
     assert_same_state(parallel.module, train(blocks(), batches()))
+
+
+@on_ranks(2, timeout=None)
+def test_ddp_under_pytorchs_detailed_debugging(rank, size, tmp_path):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    dist.init_process_group("hccl", f"file://{tmp_path}/store", rank=rank, world_size=size)
+    parallel = train(DistributedDataParallel(blocks().npu()), own_shares())
+    assert_same_state(parallel.module, train(blocks(), batches()))
+    assert parallel._get_ddp_logging_data()["avg_backward_compute_time"] > 0
+
+
+@on_ranks(2)
+def test_ddp_with_a_sharded_optimizer():
+    parallel = DistributedDataParallel(blocks().npu(), static_graph=True)
+    optimizer = ZeroRedundancyOptimizer(
+        parallel.parameters(), torch.optim.SGD, lr=0.1, momentum=0.9
+    )
+    train(parallel, own_shares(), optimizer)
+    assert_same_state(parallel.module, train(blocks(), batches()))
+
+
+@on_ranks(2)
+def test_the_older_fsdp(rank):
+    model = FullyShardedDataParallel(
+        blocks(), device_id=torch.device("npu", rank), auto_wrap_policy=ModuleWrapPolicy([Block])
+    )
+    assert_same_state(train(model, own_shares()), train(blocks(), batches()))
 
 
 @on_ranks(2)

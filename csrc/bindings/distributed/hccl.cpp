@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "bindings/bindings.h"
+#include "distributed/ddp_timer.h"
 #include "distributed/process_group.h"
 #include "runtime/immortal.h"
 
@@ -32,6 +33,7 @@ c10::intrusive_ptr<ProcessGroupHCCL> make_backend(const py::object& store, int r
 }  // namespace
 
 void bind_hccl(py::module_& module) {
+  distributed::register_ddp_timer();
   define(module, "connect_hccl_with",
          [](py::object connector) { gloo_connector() = std::move(connector); });
   define(module, "close_hccl_groups", &ProcessGroupHCCL::close_all);
