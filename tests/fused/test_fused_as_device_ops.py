@@ -1,10 +1,13 @@
 """A fused op is one kernel to streams, memory, graphs, autograd and the compilers."""
 
+import pickle
+
 import pytest
 import torch
 import torch_npu
 from fused_cases import CASES, gradients, tensors_in
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import foothill
@@ -162,6 +165,12 @@ def test_an_optimizer_and_a_format_cast_compile():
     torch.compile(update, backend="aot_eager", fullgraph=True, dynamic=True)(*tensors)
     update(*expected)
     torch.testing.assert_close(tensors, expected)
+
+
+def test_a_traced_graph_survives_the_pickling_that_inductors_cache_does():
+    x = torch.randn(4, device="npu")
+    graph = make_fx(lambda x: torch_npu.npu_swiglu(x))(x)
+    assert torch.equal(pickle.loads(pickle.dumps(graph))(x), torch_npu.npu_swiglu(x))
 
 
 @pytest.mark.parametrize("name", CASES)
