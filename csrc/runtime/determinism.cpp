@@ -41,11 +41,11 @@ class History {
   }
 
   std::optional<int> level_at(Moment moment) const {
-    auto after = changes_.upper_bound(moment);
-    if (after == changes_.begin() || (--after)->first.first != moment.first) {
+    const auto after = changes_.upper_bound(moment);
+    if (after == changes_.begin() || std::prev(after)->first.first != moment.first) {
       return std::nullopt;
     }
-    return after->second;
+    return std::prev(after)->second;
   }
 
  private:

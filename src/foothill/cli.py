@@ -24,11 +24,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.action == "info":
             return info.show(given)
         variables = activation.environment(given)
+        if arguments.action == "run":
+            return _run(arguments.command, variables)
     except options.OptionError as error:
         print(f"foothill: {error}", file=sys.stderr)
         return 2
-    if arguments.action == "run":
-        return _run(arguments.command, variables)
     for name, value in variables.items():
         print(f"export {name}={shlex.quote(value)}")
     return 0

@@ -18,6 +18,7 @@ _SMALLEST_CARD = 2 << 20  # One segment of the allocator.
 _LARGEST_CARD = 1 << 50
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", re.ASCII)
 _REPORT_SUFFIXES = (".html", ".htm", ".json", ".md")
+_MOST_SHOWN = 200
 _CHECKS = ("races", "limits")
 _CHIP_FAMILIES = {"a2": "910b2", "a3": "9109391", "310p": "310p3"}
 
@@ -142,7 +143,8 @@ def resolve(given: Mapping[str, object] | None = None) -> Options:
         if raw is not None:
             values[option.name] = option.parse(str(raw).strip())
             if values[option.name] is None:
-                raise OptionError(f"{source} must be {option.accepts()}, but got {raw!r}")
+                shown = repr(raw) if len(repr(raw)) <= _MOST_SHOWN else f"{raw!r:.{_MOST_SHOWN}}..."
+                raise OptionError(f"{source} must be {option.accepts()}, but got {shown}")
             sources[option.name] = source
     if values.get("driver") == "cann":
         for check in _CHECKS:

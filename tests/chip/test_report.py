@@ -133,9 +133,17 @@ def test_a_journal_that_cannot_grow_does_not_stop_the_run(python, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
         print(torch.ones(3).npu().add(1).sum().item())
     """
-    result = python(source, ["--report", tmp_path / "r.json"])
+    result = python(source, ["--report", tmp_path / "r.json"], check=False)
     assert result.stdout == "6.0\n" and "the report will be incomplete" in result.stderr
-    assert json.loads((tmp_path / "r.json").read_text())["processes"] == 1
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (result.returncode, report["complete"], report["processes"]) == (1, False, 1)
+
+
+def test_a_disk_that_is_full_from_the_start_is_refused_before_the_run(command, tmp_path):
+    line = foothill_run("--report", tmp_path / "r.json", "echo", "ran")
+    result = command("sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *line, check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "--report needs room in TMPDIR" in result.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -13,8 +13,14 @@ namespace {
 using at::Tensor;
 using MaybeTensor = std::optional<Tensor>;
 
-bool given(const MaybeTensor& tensor) {
-  return tensor && tensor->defined();
+/// Null for a tensor that is absent in either of its two ways.
+const Tensor* given(const MaybeTensor& tensor) {
+  return tensor && tensor->defined() ? &*tensor : nullptr;
+}
+
+Tensor scaled(const Tensor& invstd, const MaybeTensor& weight) {
+  const Tensor* const factor = given(weight);
+  return factor == nullptr ? invstd : invstd * *factor;
 }
 
 /// Statistics of half-precision inputs are kept in float32.
@@ -46,9 +52,9 @@ std::tuple<Tensor, Tensor> stats(const Tensor& input, double eps) {
 Tensor normalize(const Tensor& input, const MaybeTensor& weight, const MaybeTensor& bias,
                  const Tensor& mean, const Tensor& invstd, double /*eps*/) {
   Tensor output = widened(input) - over(input, mean);
-  output.mul_(over(input, given(weight) ? invstd * *weight : invstd));
-  if (given(bias)) {
-    output.add_(over(input, *bias));
+  output.mul_(over(input, scaled(invstd, weight)));
+  if (const Tensor* shift = given(bias)) {
+    output.add_(over(input, *shift));
   }
   return output.to(input.scalar_type());
 }
@@ -71,11 +77,11 @@ std::tuple<Tensor, Tensor> gather_with_counts(const Tensor& /*input*/, const Ten
   const Tensor spreads = invstds.pow(-2) - eps + (means - mean).square();
   // A rank with an empty batch sends an invstd of 0.
   const Tensor squares = (spreads.masked_fill(weights == 0, 0) * weights).sum(0);
-  if (given(running_mean)) {
-    running_mean->mul_(1 - momentum).add_(mean, momentum);
+  if (const Tensor* running = given(running_mean)) {
+    running->mul_(1 - momentum).add_(mean, momentum);
   }
-  if (given(running_var)) {
-    running_var->mul_(1 - momentum).add_(squares / (total - 1), momentum);
+  if (const Tensor* running = given(running_var)) {
+    running->mul_(1 - momentum).add_(squares / (total - 1), momentum);
   }
   return {mean, (squares / total + eps).rsqrt()};
 }
@@ -95,7 +101,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> backward_reduce(const Tensor& grad, c
   const at::DimVector dims = all_but_channels(input);
   const Tensor sum_dy = widened(grad).sum(dims);
   const Tensor sum_dy_xmu = (widened(grad) * (widened(input) - over(input, mean))).sum(dims);
-  const at::ScalarType type = given(weight) ? weight->scalar_type() : sum_dy.scalar_type();
+  const at::ScalarType type = (given(weight) != nullptr ? *given(weight) : sum_dy).scalar_type();
   return {for_input ? sum_dy : Tensor(), for_input ? sum_dy_xmu : Tensor(),
           for_weight ? (sum_dy_xmu * invstd).to(type) : Tensor(),
           for_bias ? sum_dy.to(type, /*non_blocking=*/false, /*copy=*/true) : Tensor()};
@@ -108,7 +114,7 @@ Tensor backward_elements(const Tensor& grad, const Tensor& input, const Tensor& 
   const Tensor slope = over(input, invstd.square() * sum_dy_xmu / total);
   Tensor result = widened(grad) - over(input, sum_dy / total);
   result.sub_((widened(input) - over(input, mean)) * slope);
-  result.mul_(over(input, given(weight) ? invstd * *weight : invstd));
+  result.mul_(over(input, scaled(invstd, weight)));
   return result.to(input.scalar_type());
 }
 

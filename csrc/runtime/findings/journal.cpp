@@ -89,6 +89,7 @@ class JournalFile {
       failed_ = true;
       std::fprintf(stderr, "foothill: the report will be incomplete. Cannot write in %s: %s\n",
                    folder_.c_str(), std::strerror(errno));
+      ::unlink((folder_ + "/complete").c_str());
     }
   }
 

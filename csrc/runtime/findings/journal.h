@@ -17,7 +17,7 @@
 ///   <count> <kind> <op> <file> <line> <detail>
 ///   <most allocated> <most reserved> memory <card> <capacity> <milliseconds since 1970>
 ///
-/// src/foothill/report reads it.
+/// A process that cannot write deletes the folder's file `complete`. src/foothill/report reads it.
 namespace foothill::runtime::journal {
 
 enum class Kind : std::uint8_t { kRefusal, kDifference, kRace, kFallback, kOp, kSynchronization };

@@ -139,7 +139,8 @@ class Allocator final : public c10::DeviceAllocator {
   bool initialized() override { return is_initialized(); }
 
   void emptyCache(c10::MempoolId_t /*pool*/) override {
-    for (c10::DeviceIndex device = 0; device < runtime_device_count(); ++device) {
+    const auto count = static_cast<c10::DeviceIndex>(runtime_device_count());
+    for (c10::DeviceIndex device = 0; device < count; ++device) {
       if (in_use(device)) {
         synchronize_device(device);  // As the vendor's does, so a program may rely on it.
         const Lock lock;

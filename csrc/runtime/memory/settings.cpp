@@ -43,7 +43,8 @@ std::map<std::string, std::string> split(std::string_view text) {
     in_list = character == '[' || (in_list && character != ']');
     if (character != ',' || in_list) {
       if (std::isspace(static_cast<unsigned char>(character)) == 0) {
-        item += character;
+        // No setting goes beyond ASCII, and an error that quotes one must be valid UTF-8.
+        item += static_cast<unsigned char>(character) < 128 ? character : '?';
       }
     } else if (!item.empty()) {
       const std::size_t colon = item.find(':');

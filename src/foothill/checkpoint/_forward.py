@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-import torch
 from torch import Tensor
 from torch.utils.checkpoint import CheckpointError
 
 from foothill.checkpoint._ambient import Ambient
 from foothill.checkpoint._eager import eager_hook
+from foothill.checkpoint._hooks import call_with_hooks
 from foothill.checkpoint._pass import Pass
 from foothill.checkpoint._recipes import find_recipe
 from foothill.checkpoint._tape import (
@@ -64,8 +64,8 @@ class Forward(Pass):
             call, [(index, leaf) for index, leaf, _ in inputs if not self._is_region_output(leaf)]
         )
         try:
-            with torch.autograd.graph.saved_tensors_hooks(saver.pack, self._unpack):
-                result = region.function(*args, **kwargs)
+            body = partial(region.function, *args, **kwargs)
+            result = call_with_hooks(saver.pack, self._unpack, body)
         finally:
             saver.close()
         if any(version_of(tensor) != version for _, tensor, version in inputs):

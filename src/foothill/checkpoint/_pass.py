@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ContextDecorator, ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch.utils.checkpoint import CheckpointError
 
 from foothill.checkpoint import _selective
 from foothill.checkpoint._eager import eager
+from foothill.checkpoint._hooks import call_with_hooks
 from foothill.checkpoint._options import Context
 from foothill.checkpoint._tape import Region
 from foothill.checkpoint._tree import Args, Kwargs
@@ -62,22 +64,23 @@ class Pass(ABC):
     def run(self, function: Callable[[], Any], contexts: list[Context]) -> Any:
         """Call `function` with this as the running pass and, within that, under `contexts`."""
         outer = _thread.current, _thread.recomputing
-        _thread.current, _thread.recomputing = self, self.recomputing or outer[1]
         try:
-            with torch.autograd.graph.saved_tensors_hooks(self.pack, self._unpack):
-                if not contexts:
-                    return function()
-                with ExitStack() as stack:
-                    self._enter(contexts, stack)
-                    return function()
-            raise CheckpointError(
-                "A context of context_fn suppressed an exception, so the checkpointed function "
-                "has no result."
-            )
+            _thread.current, _thread.recomputing = self, self.recomputing or outer[1]
+            body = partial(self._run_under, contexts, function) if contexts else function
+            return call_with_hooks(self.pack, self._unpack, body)
         finally:
             _thread.current, _thread.recomputing = outer
             # The graph keeps this object alive, and must not keep a policy's cache with it.
             self._policies = []
+
+    def _run_under(self, contexts: list[Context], function: Callable[[], Any]) -> Any:
+        with ExitStack() as stack:
+            self._enter(contexts, stack)
+            return function()
+        raise CheckpointError(
+            "A context of context_fn suppressed an exception, so the checkpointed function "
+            "has no result."
+        )
 
     def _enter(self, contexts: list[Context], stack: ExitStack) -> None:
         enclosing = len(_selective.active_policies())

@@ -11,9 +11,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from foothill.options import Options
+from foothill.options import OptionError, Options
 
 JOURNALS = "FOOTHILL_JOURNALS"
+# A process that cannot write its journal deletes this file, which works on a full disk too.
+_COMPLETE = "complete"
 
 
 class Collection:
@@ -22,18 +24,23 @@ class Collection:
     def __init__(self, options: Options, command: Sequence[str]) -> None:
         assert options.report is not None
         self._options, self._command, self._path = options, list(command), Path(options.report)
-        self._folder = Path(tempfile.mkdtemp(prefix="foothill-journals-"))
+        try:
+            self._folder = Path(tempfile.mkdtemp(prefix="foothill-journals-"))
+            (self._folder / _COMPLETE).touch()
+        except OSError as error:
+            raise OptionError(f"--report needs room in TMPDIR: {error}") from None
         self._process = os.getpid()
         os.environ[JOURNALS] = str(self._folder)
 
     def finish(self, exit_code: int | None = None) -> bool:
-        """Writes the report. If that fails, it goes to standard error and the result is False."""
+        """Writes the report, or else prints it. True if it is whole and in its file."""
         if os.getpid() != self._process:  # A forked child inherits the exit handlers.
             return True
         from foothill.report import journals, pages, summary
 
         records = journals.read(self._folder)
-        report = summary.summarise(records, self._options, self._command, exit_code)
+        complete = (self._folder / _COMPLETE).exists()
+        report = summary.summarise(records, self._options, self._command, exit_code, complete)
         shutil.rmtree(self._folder, ignore_errors=True)
         try:
             _replace(self._path, pages.render(report, self._path.suffix.lower()))
@@ -43,7 +50,7 @@ class Collection:
             return False
         counts = ", ".join(f"{key} {len(report[key])}" for key, *_ in pages.SECTIONS)
         print(f"foothill: wrote {self._path} ({counts})", file=sys.stderr)
-        return True
+        return complete
 
 
 def journal_folder(options: Options) -> str:

@@ -31,6 +31,7 @@ def summarise(
     options: Options,
     command: Sequence[str],
     exit_code: int | None,
+    complete: bool,
 ) -> dict[str, Any]:
     everything = list(records)
     entries = [record for record in everything if isinstance(record, Entry)]
@@ -38,6 +39,7 @@ def summarise(
         "format_version": FORMAT_VERSION,
         "command": list(command),
         "exit_code": exit_code,
+        "complete": complete,
         "chip": options.chip,
         "settings": {"races": options.races, "limits": options.limits},
         "processes": len({record.process for record in everything}),
