@@ -11,7 +11,7 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
-from foothill import missing
+from foothill import data_parallel, missing
 from foothill.distributed import is_hccl_available
 from foothill.import_hooks import after_import
 
@@ -23,6 +23,7 @@ def apply() -> None:
     _print_from_the_host()
     _explain_missing_ops()
     _offer_hccl_query()
+    _copy_between_cards()
     after_import("torch.distributed.nn.functional", _differentiate_all_gather)
     after_import("torch._dynamo", _extend_dynamo)
     after_import("torch._inductor.compile_fx", _extend_inductor)
@@ -114,6 +115,12 @@ def _differentiate_all_gather(module: Any) -> None:
         return None, share, None
 
     module._AllGatherBase.backward = staticmethod(backward)
+
+
+def _copy_between_cards() -> None:
+    """`nn.DataParallel` calls these, and the vendor replaces them too."""
+    for primitive in data_parallel.PRIMITIVES:
+        setattr(torch._C, f"_{primitive.__name__}", primitive)
 
 
 def _extend_dynamo(_module: Any) -> None:
