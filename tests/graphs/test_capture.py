@@ -34,6 +34,24 @@ def test_a_capture_computes_nothing_and_a_replay_uses_its_addresses():
     assert (result.tolist(), old.tolist(), counter.tolist()) == ([30, 30], [3, 3], [0, 0])
 
 
+@pytest.mark.parametrize(
+    "op",
+    [
+        nn.functional.mse_loss,
+        nn.functional.smooth_l1_loss,
+        lambda x, y: (x + y).logcumsumexp(0),
+        lambda x, y: torch.geqrf(x + y),
+    ],
+    ids=["mse_loss", "smooth_l1_loss", "logcumsumexp", "geqrf"],
+)
+def test_losses_and_ops_without_a_meta_kernel_replay(op):
+    x, y = torch.zeros(3, 2).npu(), torch.ones(3, 2).npu()
+    graph, result = captured(lambda: op(x, y))
+    x.copy_(torch.arange(6.0).view(3, 2))
+    graph.replay()
+    torch.testing.assert_close(result, op(x.cpu(), y.cpu()), rtol=0, atol=0, check_device=False)
+
+
 def test_pytorchs_own_graph_api(tmp_path):
     x, out, graph = torch.ones(3).npu(), torch.empty(0).npu(), torch.accelerator.Graph()
     with torch.Stream(), graph:

@@ -1,7 +1,9 @@
 #include "ops/host/recording.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
 #include <optional>
@@ -35,25 +37,42 @@ at::Tensor on_meta(const at::Tensor& tensor) {
   return at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type());
 }
 
+at::Tensor as_zeros(const at::Tensor& tensor) {
+  const bool as_it_is = !tensor.defined() || tensor.unsafeGetTensorImpl()->is_wrapped_number();
+  return as_it_is ? tensor : at::zeros_like(tensor);
+}
+
 bool makes_results(const c10::FunctionSchema& schema) {
   return std::ranges::any_of(schema.returns(),
                              [](const c10::Argument& result) { return !result.alias_info(); });
 }
 
-/// Runs the meta kernel, gives `out=` arguments their shapes, and returns the meta results.
-Stack infer(const Plan& plan, const c10::OperatorHandle& op, const Stack& arguments) {
-  Stack metas;
+Stack stand_ins(const Plan& plan, const Stack& arguments, c10::Device device) {
+  Stack stack;
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     const Kind kind = plan.arguments[index].kind;
     if (kind == Kind::kDevice) {
-      metas.emplace_back(c10::Device(c10::kMeta));
+      stack.emplace_back(device);
+    } else if (kind == Kind::kGenerator) {
+      stack.push_back(device.is_meta() ? c10::IValue() : at::detail::createCPUGenerator());
     } else {
-      metas.push_back(kind == Kind::kGenerator ? c10::IValue()
-                                               : map_tensors(arguments[index], on_meta));
+      stack.push_back(map_tensors(arguments[index], device.is_meta() ? on_meta : as_zeros));
     }
   }
+  return stack;
+}
+
+/// Runs the meta kernel, gives `out=` arguments their shapes, and returns the meta results.
+Stack infer(const Plan& plan, const c10::OperatorHandle& op, const Stack& arguments) {
+  Stack metas = stand_ins(plan, arguments, c10::kMeta);
   Stack results = metas;
-  op.callBoxed(results);
+  try {
+    op.callBoxed(results);
+  } catch (const c10::NotImplementedError&) {
+    // It has no meta kernel. An op whose shapes depend on values was refused before this.
+    results = metas = stand_ins(plan, arguments, c10::kCPU);
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &results);
+  }
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (op.schema().arguments()[index].is_out() && arguments[index].isTensor()) {
       const at::Tensor& out = arguments[index].toTensor();
@@ -73,6 +92,10 @@ std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
   const bool is_structured =
       op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
   if (op.schema().returns().size() != 1 || !(is_structured || op.hasTag(at::Tag::pointwise))) {
+    return std::nullopt;
+  }
+  // A loss first grows its `out` to hold every element's term.
+  if (op.schema().argumentIndexWithName("reduction")) {
     return std::nullopt;
   }
   const auto same = [](const c10::Argument& left, const c10::Argument& right) {
