@@ -1,4 +1,4 @@
-"""Counting cards, on the emulator and through stand-ins for Huawei's libraries."""
+"""Counting cards, on the emulator and through the double of Huawei's libraries."""
 
 import json
 import os
@@ -38,7 +38,7 @@ VISIBILITY = [
 
 @pytest.fixture
 def on_cann(python, tmp_path):
-    """Runs source over the stand-ins. Its `calls()` gives the calls made since it last asked."""
+    """Runs source over the double. Its `calls()` gives the calls made since it last asked."""
 
     def run(source, **settings):
         env = {"LD_LIBRARY_PATH": str(FAKE_CANN), "FAKE_CALLS": str(tmp_path / "calls")}
@@ -48,7 +48,8 @@ def on_cann(python, tmp_path):
                 log = pathlib.Path(os.environ["FAKE_CALLS"])
                 made = log.read_text().split() if log.exists() else []
                 log.write_text("")
-                return made
+                names = {"drvGetDevNum": "hal", "aclrtGetDeviceCount": "runtime"}
+                return [names[function] for function in made]
         """
         return python(prologue + source, ["--driver", "cann"], env=env | settings)
 
@@ -143,18 +144,12 @@ def test_a_failing_runtime_gives_a_warning_and_no_cards(on_cann, settings, cause
     source = f"""
             with pytest.warns(UserWarning, match={cause!r}):
                 assert not torch.npu.is_available()
+            with pytest.raises(RuntimeError, match={cause!r}):
+                torch.ones(1, device="npu")
             torch.manual_seed(0)
             torch.ones(1, requires_grad=True).sum().backward()
     """
     on_cann(source, FAKE_CARDS="2", **settings)
-
-
-def test_cann_says_that_it_only_counts(on_cann):
-    source = """
-            with pytest.raises(RuntimeError, match="only counts cards"):
-                torch.ones(1, device="npu")
-    """
-    on_cann(source, FAKE_CARDS="1")
 
 
 @pytest.mark.parametrize("count", [0, 2])

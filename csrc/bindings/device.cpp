@@ -1,6 +1,7 @@
 #include <torch/csrc/Event.h>
 
 #include <algorithm>
+#include <iostream>
 #include <string>
 
 #include "bindings/bindings.h"
@@ -25,6 +26,20 @@ void use_emulator(const std::string& chip_name, int cards, std::size_t memory) {
   runtime::set_driver(driver::make_emulator(chip, cards));
 }
 
+void finalize() noexcept {
+  try {
+    runtime::finalize();
+  } catch (const std::exception& error) {
+    std::cerr << "foothill: while giving up the cards: " << error.what() << '\n';
+  }
+}
+
+void use_cann() {
+  runtime::set_driver(driver::make_cann());
+  // After the last of Python, which may use the card, and before CANN's own static destructors.
+  [[maybe_unused]] static const int registered = Py_AtExit(finalize);
+}
+
 pybind11::dict describe_chip() {
   using pybind11::literals::operator""_a;
   const driver::Chip chip = runtime::driver().chip();
@@ -44,7 +59,8 @@ const c10::Event& unwrap_event(pybind11::handle event) {
 void bind_device(pybind11::module_& module) {
   define(module, "install", &ops::install);
   define(module, "use_emulator", &use_emulator);
-  define(module, "use_cann", [] { runtime::set_driver(driver::make_cann()); });
+  define(module, "use_cann", &use_cann);
+  define(module, "require_emulator", &runtime::require_emulator);
 
   define(module, "is_initialized", [] { return runtime::is_initialized(); });
   define(module, "in_bad_fork", [] { return runtime::in_bad_fork(); });

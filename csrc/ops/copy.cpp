@@ -3,11 +3,12 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/copy_native.h>
-#include <ATen/ops/empty.h>
 
 #include "ops/access.h"
+#include "ops/aclnn/run.h"
 #include "ops/host/alias.h"
 #include "ops/host/call.h"
+#include "ops/host/staging.h"
 #include "ops/limits/judge.h"
 #include "ops/register.h"
 #include "ops/unsupported.h"
@@ -22,8 +23,6 @@
 namespace foothill::ops {
 namespace {
 
-using driver::CopyKind;
-
 bool on_device(const at::Tensor& tensor) {
   return tensor.device().type() == runtime::kNpu;
 }
@@ -36,15 +35,6 @@ bool same_layout(const at::Tensor& to, const at::Tensor& from) {
           (to.strides() == from.strides() && to.is_non_overlapping_and_dense()));
 }
 
-void copy_bytes(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
-  CopyKind kind = CopyKind::kDeviceToDevice;
-  if (!on_device(to) || !on_device(from)) {
-    kind = on_device(to) ? CopyKind::kHostToDevice : CopyKind::kDeviceToHost;
-  }
-  runtime::driver().copy(runtime::handle(stream), to.mutable_data_ptr(), from.const_data_ptr(),
-                         span_bytes(to), kind);
-}
-
 void convert_through_aliases(const at::Tensor& to, const at::Tensor& from) {
   Frame frame(/*may_escape=*/false);
   at::Tensor host_to = on_device(to) ? frame.alias(to, /*written=*/true) : to;
@@ -53,33 +43,29 @@ void convert_through_aliases(const at::Tensor& to, const at::Tensor& from) {
   at::native::copy_(host_to, host_from);
 }
 
-/// For a driver whose memory the host cannot touch. The destination's span comes down too, so
-/// that the gaps between its elements go back up unchanged.
+/// See Note [Staging].
 void convert_through_staging(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
-  const auto stage = [stream](const at::Tensor& tensor) {
-    if (!on_device(tensor)) {
-      return tensor;
-    }
-    const auto bytes = static_cast<std::int64_t>(span_bytes(tensor));
-    const at::Tensor staged = rebased(tensor, at::empty({bytes}, at::kByte).storage(), 0);
-    copy_bytes(staged, tensor, stream);
-    return staged;
+  const auto stand_in = [](const at::Tensor& tensor) {
+    return on_device(tensor) ? staging_tensor(tensor) : tensor;
   };
   const KernelScope scope;
-  at::Tensor host_to = stage(to);
-  const at::Tensor host_from = stage(from);
+  at::Tensor host_to = stand_in(to);
+  const at::Tensor host_from = stand_in(from);
+  // The stream may have yet to read or write a side that is pinned.
   runtime::driver().synchronize(runtime::handle(stream));
+  if (on_device(from)) {
+    copy_bytes(host_from, from, stream);
+  }
   at::native::copy_(host_to, host_from);
   if (on_device(to)) {
-    copy_bytes(to, host_to, stream);
-    runtime::driver().synchronize(runtime::handle(stream));
+    upload_elements(to, host_to, stream);
   }
 }
 
 void transfer(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
   if (same_layout(to, from)) {
     copy_bytes(to, from, stream);
-  } else if (runtime::driver().host_addressable()) {
+  } else if (runtime::is_emulated()) {
     convert_through_aliases(to, from);
   } else {
     convert_through_staging(to, from, stream);
@@ -112,6 +98,17 @@ void submit_copy(const at::Tensor& to, const at::Tensor& from, c10::Stream strea
                            .accesses = accesses,
                            .run = [&](runtime::Accesses& /*revealed*/) { work(to, from, stream); },
                            .record = record});
+}
+
+void copy_within_device(const at::Tensor& to, const at::Tensor& from) {
+  at::assert_no_partial_overlap(to, from);
+  if (!runtime::is_emulated() && !same_layout(to, from)) {
+    if (aclnn::copy(to, from)) {
+      return;
+    }
+    announce_fallback("aten::copy_", "aten::copy_");
+  }
+  submit_copy(to, from, runtime::current_stream(to.device().index()));
 }
 
 /// Runs on the source's stream, between two barriers with the destination's, as on a card.
@@ -209,12 +206,15 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
     judge_copy(self, source);
   }
   if (self.device() == source.device()) {
-    at::assert_no_partial_overlap(self, source);
-    submit_copy(self, source, runtime::current_stream(self.device().index()));
-  } else if (on_device(self) && on_device(source)) {
-    copy_between_devices(self, source);
-  } else {
+    copy_within_device(self, source);
+  } else if (!on_device(self) || !on_device(source)) {
     copy_with_host(self, source, non_blocking);
+  } else if (runtime::is_emulated()) {
+    copy_between_devices(self, source);
+  } else {  // Whether one real card can reach another depends on the machine.
+    const at::Tensor relay = staging_tensor(source);
+    copy_with_host(relay, source, /*non_blocking=*/false);
+    copy_with_host(self, relay, /*non_blocking=*/false);
   }
   return self;
 }

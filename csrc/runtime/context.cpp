@@ -22,6 +22,8 @@ enum class Phase : std::uint8_t { kUnused, kInitialized, kBadFork };
 struct Context {
   std::shared_ptr<driver::Driver> driver;
   std::unordered_set<std::string> warnings_given;
+  /// Why the cards could not be counted, the last time.
+  std::string counting_error;
 };
 
 Context& context() {
@@ -77,20 +79,33 @@ std::optional<int> hal_device_count() {
 void set_driver(std::unique_ptr<driver::Driver> driver) {
   const Lock lock;
   TORCH_CHECK(phase == Phase::kUnused, "foothill: the driver cannot change once it is in use");
+  detail::emulated = driver->host_addressable();
   context().driver = std::move(driver);
   cached_runtime_count = 0;
+}
+
+void require_emulator(std::string_view feature) {
+  TORCH_CHECK_NOT_IMPLEMENTED(is_emulated(), "foothill: ", feature,
+                              " needs the emulator, and the driver is cann. Use --driver emulator, "
+                              "or the vendor's torch_npu.");
 }
 
 int runtime_device_count() noexcept {
   if (const int cached = cached_runtime_count; cached > 0) {
     return cached;
   }
+  const auto note_error = [](const char* error) {
+    const Lock lock;
+    context().counting_error = error;
+  };
   try {
+    note_error("");
     const auto [visible, installed] = counting_driver()->runtime_device_count();
     const auto setting = driver::visible_devices_setting();
     warn_once(driver::visible_devices(setting, installed.value_or(driver::kMaxDevices)).mistake);
     return cached_runtime_count = std::clamp(visible, 0, driver::kMaxDevices);
   } catch (const std::exception& error) {
+    note_error(error.what());
     warn_once(std::string("cannot count the cards, so there are none: ") + error.what());
     return 0;
   }
@@ -111,12 +126,16 @@ void initialize() {
   TORCH_CHECK(!in_bad_fork(),
               "Cannot re-initialize NPU in forked subprocess. To use NPU with multiprocessing, "
               "you must use the 'spawn' start method");
-  TORCH_CHECK(runtime_device_count() > 0,
-              "foothill: no NPU is visible, error code is 207004. `foothill info` says why.");
+  if (runtime_device_count() == 0) {
+    const Lock lock;
+    const std::string& cause = context().counting_error;
+    TORCH_CHECK(false, "foothill: no NPU is visible, error code is 207004. ",
+                cause.empty() ? "`foothill info` says why." : "Counting the cards failed: ", cause);
+  }
   const int count = device_count();
   const Lock lock;
   if (phase == Phase::kUnused) {
-    context().driver->initialize();
+    context().driver->initialize(thread_device < runtime_device_count() ? thread_device : 0);
     settled_count = count;
     pthread_atfork(nullptr, nullptr, [] { phase = Phase::kBadFork; });
     phase = Phase::kInitialized;
@@ -129,6 +148,10 @@ bool is_initialized() noexcept {
 
 bool in_bad_fork() noexcept {
   return phase == Phase::kBadFork;
+}
+
+void finalize() {
+  counting_driver()->finalize();
 }
 
 driver::Driver& driver() {

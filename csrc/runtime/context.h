@@ -2,7 +2,9 @@
 
 #include <c10/core/Device.h>
 
+#include <atomic>
 #include <memory>
+#include <string_view>
 
 #include "driver/driver.h"
 
@@ -12,6 +14,18 @@ inline constexpr c10::DeviceType kNpu = c10::DeviceType::PrivateUse1;
 
 /// Chooses the driver. Throws once the device has been initialised.
 void set_driver(std::unique_ptr<driver::Driver> driver);
+
+namespace detail {
+inline std::atomic<bool> emulated = true;
+}
+
+/// Whether the driver's memory is the host's. Every op asks, and asking initialises nothing.
+inline bool is_emulated() noexcept {
+  return detail::emulated.load(std::memory_order_relaxed);
+}
+
+/// Throws on a real card, and says that `feature` needs the emulator.
+void require_emulator(std::string_view feature);
 
 /// The visible cards as the driver's runtime counts them, or 0 and a warning if it fails. The
 /// first answer above zero is kept. Never asks the HAL and never initialises the device.
@@ -25,6 +39,8 @@ int device_count();
 void initialize();
 bool is_initialized() noexcept;
 bool in_bad_fork() noexcept;
+/// For the end of the process: waits for the cards, and gives them up.
+void finalize();
 
 /// The driver, after `initialize()`.
 driver::Driver& driver();

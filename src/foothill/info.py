@@ -6,10 +6,15 @@ import importlib
 import importlib.metadata
 import os
 import platform
+import re
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from foothill import activation, options
+
+_DRIVERS = {"emulator": "emulator", "cann": "cann, which has never run on hardware"}
+_CANN_LIBRARY = re.compile(r"/.*/lib(?:ascendcl|nnopbase|opapi\w*)\.so.*")
 
 
 def version() -> str:
@@ -22,17 +27,20 @@ def show(given: Mapping[str, object]) -> int:
     _row("foothill", version())
     _row("python", platform.python_version())
     _row("active", "yes" if activation.is_active() else "no; use `foothill run -- COMMAND`")
-    _row("driver", resolved.driver)
+    _row("driver", _DRIVERS[resolved.driver])
     _row("checks", f"races {resolved.races}, limits {resolved.limits}")
     problems = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "foothill: ")
         try:
             activation.enable(**given)
-            for label, value in _try_the_device():
+            for label, value in _try_the_device(resolved):
                 _row(label, value)
         except Exception as error:
             problems.append(str(error.__cause__ or error))
+    if resolved.driver == "cann":
+        for path in _cann_libraries():
+            _row("library", path)
     warned = [str(warning.message).partition(" (Triggered")[0] for warning in caught]
     problems[:0] = [message for message in warned if message.startswith("foothill: ")]
     for problem in problems:
@@ -44,7 +52,13 @@ def _row(label: str, value: str) -> None:
     print(f"{label:<10}{value}")
 
 
-def _try_the_device() -> Iterator[tuple[str, str]]:
+def _cann_libraries() -> list[str]:
+    """Those that this process has loaded. A machine may have several versions of CANN."""
+    mappings = Path("/proc/self/maps").read_text(errors="replace")
+    return sorted(set(_CANN_LIBRARY.findall(mappings)))
+
+
+def _try_the_device(resolved: options.Options) -> Iterator[tuple[str, str]]:
     yield "torch", importlib.metadata.version("torch")
     torch = importlib.import_module("torch")
     npu = importlib.import_module("torch_npu").npu
@@ -53,8 +67,10 @@ def _try_the_device() -> Iterator[tuple[str, str]]:
     setting = "" if visible is None else f" (ASCEND_RT_VISIBLE_DEVICES={visible!r})"
     yield "devices", f"{count}{setting}"
     if count == 0:
-        raise RuntimeError("no card is visible; see --devices and ASCEND_RT_VISIBLE_DEVICES")
+        where = "--devices" if resolved.driver == "emulator" else "`npu-smi info`"
+        raise RuntimeError(f"no card is visible; see {where} and ASCEND_RT_VISIBLE_DEVICES")
     for index in range(count):
         card = npu.get_device_properties(index)
-        torch.ones(2, device=f"npu:{index}").sum().item()
+        if (total := torch.ones(2, device=f"npu:{index}").sum().item()) != 2:
+            raise RuntimeError(f"npu:{index} says that 1 + 1 is {total}")
         yield f"npu:{index}", f"{card.name}, {card.total_memory / 2**30:.2f} GiB"

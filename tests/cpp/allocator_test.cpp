@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "guarded_driver.h"
+#include "on_the_double.h"
 #include "runtime/context.h"
 #include "runtime/memory/pinned.h"
 #include "runtime/memory/settings.h"
@@ -13,11 +13,12 @@
 namespace foothill::runtime {
 namespace {
 
-using Allocator = tests::OnGuardedDriver;
+using Allocator = tests::OnTheDouble;
 
 /// Leaves the stream with work that it has not run.
 void keep_busy(c10::Stream stream, const c10::DataPtr& data) {
-  driver().copy(handle(stream), data.get(), data.get(), 1, driver::CopyKind::kDeviceToDevice);
+  auto* const bytes = static_cast<char*>(data.get());
+  driver().copy(handle(stream), bytes, bytes + 1, 1, driver::CopyKind::kDeviceToDevice);
 }
 
 TEST_F(Allocator, ItsPointersFaultOnTheHost) {

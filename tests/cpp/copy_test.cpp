@@ -4,14 +4,14 @@
 #include <ATen/ops/zeros.h>
 #include <gtest/gtest.h>
 
-#include "guarded_driver.h"
+#include "on_the_double.h"
 #include "runtime/context.h"
 #include "runtime/stream.h"
 
 namespace foothill::ops {
 namespace {
 
-using Copy = tests::OnGuardedDriver;
+using Copy = tests::OnTheDouble;
 
 c10::Device npu(c10::DeviceIndex index) {
   return {runtime::kNpu, index};
@@ -72,11 +72,6 @@ TEST_F(Copy, BetweenCardsWaitsForBothStreams) {
   const at::Tensor target = at::zeros({4, 6}).pin_memory().to(npu(1), at::kFloat, true);
   target.copy_(source);
   EXPECT_TRUE(target.cpu().equal(numbers()));
-}
-
-TEST_F(Copy, AKernelIsRefusedRatherThanLetLooseOnThePointers) {
-  const at::Tensor on_card = numbers().to(npu(0));
-  EXPECT_THROW(on_card.add(on_card), c10::NotImplementedError);
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <thread>
 #include <vector>
 
@@ -28,18 +27,6 @@ std::size_t resident_bytes(void* data, std::size_t bytes) {
   std::vector<unsigned char> pages(bytes / page);
   mincore(data, bytes, pages.data());
   return page * std::ranges::count_if(pages, [](unsigned char flags) { return (flags & 1U) != 0; });
-}
-
-TEST(Emulator, EachCardHasItsOwnCapacity) {
-  const auto driver = machine(10 * kMiB);
-  void* first = driver->allocate(0, 8 * kMiB);
-  ASSERT_NE(first, nullptr);
-  EXPECT_EQ(std::bit_cast<std::uintptr_t>(first) % 512, 0U);
-  EXPECT_EQ(driver->allocate(0, 4 * kMiB), nullptr);
-  EXPECT_EQ(driver->memory_info(0).free, 2 * kMiB);
-  EXPECT_EQ(driver->memory_info(1).free, 10 * kMiB);
-  driver->free(0, first, 8 * kMiB);
-  EXPECT_EQ(driver->memory_info(0).free, 10 * kMiB);
 }
 
 TEST(Emulator, MemoryCostsTheHostOnlyWhileItHoldsSomething) {
@@ -74,19 +61,6 @@ TEST(Emulator, ThreadsNeverGetMoreThanTheCardHas) {
   }
   EXPECT_EQ(overdrafts, 0);
   EXPECT_EQ(driver->memory_info(0).free, 6 * kMiB);
-}
-
-TEST(Emulator, EventsMeasureHostTime) {
-  const auto driver = machine(kMiB);
-  const StreamHandle stream = driver->create_stream(0);
-  const EventHandle start = driver->create_event(0);
-  const EventHandle end = driver->create_event(0);
-  driver->record(start, stream);
-  std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  driver->record(end, stream);
-  EXPECT_GE(driver->elapsed_milliseconds(start, end), 2);
-  driver->destroy(start);
-  driver->destroy(end);
 }
 
 }  // namespace

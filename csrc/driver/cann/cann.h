@@ -6,7 +6,7 @@
 
 namespace foothill::driver {
 
-/// Real cards, through Huawei's libraries. It counts them; every other call throws.
+/// Real cards, through Huawei's libraries, each of which is loaded when it is first needed.
 std::unique_ptr<Driver> make_cann();
 
 }  // namespace foothill::driver

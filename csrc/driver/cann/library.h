@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "driver/driver.h"
 
@@ -16,20 +17,28 @@ class MissingLibrary : public DriverError {
 /// A shared library, loaded for as long as this object lives.
 class Library {
  public:
-  /// Searches where the dynamic loader does. Throws MissingLibrary.
-  explicit Library(std::string name);
+  /// Searches where the dynamic loader does. A library that comes whole or in parts has several
+  /// names, of which one must load. Throws MissingLibrary.
+  explicit Library(const std::vector<std::string>& names);
 
   /// Throws MissingLibrary.
-  template <typename Signature>
-  Signature* function(const char* symbol) const {
-    return reinterpret_cast<Signature*>(address(symbol));
-  }
+  void* address(const std::string& symbol) const;
 
  private:
-  void* address(const char* symbol) const;
+  std::vector<std::unique_ptr<void, int (*)(void*)>> parts_;
+};
 
-  std::string name_;
-  std::unique_ptr<void, int (*)(void*)> handle_;
+template <typename Signature>
+struct Function;
+
+/// A C function of a library, which must outlive it.
+template <typename Result, typename... Args>
+struct Function<Result(Args...)> {
+  Function(const Library& library, const char* symbol)
+      : name(symbol), call(reinterpret_cast<Result (*)(Args...)>(library.address(symbol))) {}
+
+  const char* name;
+  Result (*call)(Args...);
 };
 
 }  // namespace foothill::driver

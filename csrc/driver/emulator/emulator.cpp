@@ -31,9 +31,9 @@ class Emulator final : public Driver {
     return {.visible = static_cast<int>(visible.ids.size()), .installed = cards()};
   }
 
-  void initialize() override {}
-  Chip chip() override { return chip_; }
   bool host_addressable() override { return true; }
+  void initialize(int /*device*/) override {}
+  Chip chip() override { return chip_; }
   /// The emulator has no kernels of its own. The host's ask the runtime for the level.
   void set_deterministic_level(int /*level*/) override {}
 
@@ -69,6 +69,10 @@ class Emulator final : public Driver {
   void copy(StreamHandle /*stream*/, void* to, const void* from, std::size_t bytes,
             CopyKind /*kind*/) override {
     std::memmove(to, from, bytes);
+  }
+
+  void launch(StreamHandle /*stream*/, const KernelCall& call) override {
+    throw DriverError("the emulator has no kernel " + std::string(call.kernel));
   }
 
   StreamHandle create_stream(int /*device*/) override { return StreamHandle{++streams_}; }

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "ops/aclnn/run.h"
 #include "ops/host/call.h"
 #include "ops/host/indexed.h"
 #include "ops/host/recording.h"
@@ -41,6 +42,9 @@ void make_contiguous(std::span<c10::IValue> results) {
 }
 
 void run_boxed(const Plan& plan, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  if (!runtime::is_emulated() && aclnn::run(op.schema(), stack)) [[unlikely]] {
+    return;
+  }
   const std::size_t count = plan.arguments.size();
   const std::size_t first = stack.size() - count;
   c10::SmallVector<c10::IValue, 6> originals;

@@ -63,8 +63,12 @@ void HostCall::prepare() {
                 ", different from other tensors on ", stream().device(),
                 " (when checking argument in method ", plan_.name, ")");
   }
-  TORCH_CHECK_NOT_IMPLEMENTED(runtime::driver().host_addressable(), "foothill: ", plan_.name,
-                              " needs device memory that the host can address, as the emulator's");
+  if (!runtime::is_emulated()) [[unlikely]] {
+    waits_after_ = true;
+    if (plan_.computes) {
+      announce_fallback(plan_.name, plan_.overload);
+    }
+  }
   if (is_judged_ && judge(plan_.rules, operands_)) {
     waits_after_ = true;
   }
@@ -94,7 +98,11 @@ void HostCall::run(c10::function_ref<void()> kernel, c10::function_ref<void()> c
     collect();
   };
   const auto now = [&](runtime::Accesses& revealed) {
-    perform(revealed, plan_.is_built_in, kernel);
+    const bool in_place = runtime::is_emulated();
+    if (!in_place) [[unlikely]] {
+      frame_.fetch(on);
+    }
+    perform(revealed, in_place && plan_.is_built_in, kernel);
   };
   const auto later = [&](runtime::Accesses& revealed) {
     runtime::Step step;

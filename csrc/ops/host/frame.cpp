@@ -1,13 +1,14 @@
 #include "ops/host/frame.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "ops/access.h"
 #include "ops/host/alias.h"
+#include "ops/host/staging.h"
 #include "ops/unsupported.h"
 #include "runtime/memory/allocator.h"
+#include "runtime/stream.h"
 
 namespace foothill::ops {
 namespace {
@@ -21,7 +22,8 @@ c10::StorageImpl* storage_of(const c10::TensorImpl* tensor) {
 c10::DataPtr copied_to_device(const c10::StorageImpl& host, c10::Stream stream) {
   c10::DataPtr data = runtime::allocate(host.nbytes(), stream);
   if (host.nbytes() > 0) {
-    std::memcpy(data.get(), host.data(), host.nbytes());
+    runtime::driver().copy(runtime::handle(stream), data.get(), host.data(), host.nbytes(),
+                           driver::CopyKind::kHostToDevice);
   }
   return data;
 }
@@ -57,8 +59,9 @@ at::Tensor Frame::alias(const at::Tensor& tensor, bool written) {
   }
   check_bounds(tensor);
   const Entry* sibling = find(storage_of(impl));
-  c10::Storage storage =
-      sibling != nullptr ? sibling->storage : host_storage(*storage_of(impl), may_escape_);
+  c10::Storage storage = sibling != nullptr ? sibling->storage
+                         : staged_          ? staging_storage(*storage_of(impl))
+                                            : host_storage(*storage_of(impl), may_escape_);
   at::Tensor alias = rebased(tensor, storage, tensor.storage_offset());
   if (impl->is_wrapped_number()) {
     alias.unsafeGetTensorImpl()->set_wrapped_number(true);
@@ -74,9 +77,19 @@ bool Frame::is_alias(const at::Tensor& tensor) const {
                              [&](const Entry& entry) { return entry.alias.is_same(tensor); });
 }
 
+void Frame::fetch(c10::Stream stream) const {
+  for (const Entry& entry : entries_) {
+    copy_bytes(entry.alias, shared(entry.tensor), stream);
+  }
+}
+
 void Frame::write_back(c10::Stream stream, runtime::Accesses& new_writes) {
   for (const Entry& entry : entries_) {
     if (!entry.written) {
+      continue;
+    }
+    if (staged_) [[unlikely]] {
+      send_back(entry, stream);
       continue;
     }
     c10::StorageImpl& device = *storage_of(entry.tensor);
@@ -88,10 +101,7 @@ void Frame::write_back(c10::Stream stream, runtime::Accesses& new_writes) {
       device.set_nbytes(host.nbytes());
       host.swap_data_ptr(*host_storage(device, may_escape_).unsafeGetStorageImpl());
     }
-    if (!entry.alias.storage().is_alias_of(entry.storage)) {
-      entry.tensor->set_storage_keep_dtype(device_storage_for(entry.alias.storage(), stream));
-    }
-    copy_geometry(*entry.alias.unsafeGetTensorImpl(), *entry.tensor, entry.alias.storage_offset());
+    carry_over(entry, stream);
     if (moved) {
       add_access(new_writes, shared(entry.tensor), /*write=*/true);
     }
@@ -151,6 +161,22 @@ void Frame::index_last_entry() {
     index_->emplace(entries_[position].tensor, position);
     index_->emplace(storage_of(entries_[position].tensor), position);
   }
+}
+
+void Frame::carry_over(const Entry& entry, c10::Stream stream) {
+  if (!entry.alias.storage().is_alias_of(entry.storage)) {
+    entry.tensor->set_storage_keep_dtype(device_storage_for(entry.alias.storage(), stream));
+  }
+  copy_geometry(*entry.alias.unsafeGetTensorImpl(), *entry.tensor, entry.alias.storage_offset());
+}
+
+void Frame::send_back(const Entry& entry, c10::Stream stream) {
+  c10::StorageImpl& device = *storage_of(entry.tensor);
+  if (entry.storage.nbytes() > device.nbytes()) {
+    runtime::resize_storage(device, entry.storage.nbytes());
+  }
+  carry_over(entry, stream);
+  upload_elements(shared(entry.tensor), entry.alias, stream);
 }
 
 c10::Storage Frame::device_storage_for(const c10::Storage& host, c10::Stream stream) {

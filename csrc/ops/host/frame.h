@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "runtime/context.h"
 #include "runtime/submit.h"
 
 namespace foothill::ops {
@@ -13,6 +14,10 @@ namespace foothill::ops {
 /// The CPU aliases of one op's device tensors, and the way back for what a CPU kernel makes of
 /// them. An alias has the same bytes as its tensor. Tensors that share a storage get aliases that
 /// share one, or the kernel's overlap checks would see nothing.
+///
+/// Note [Staging]
+/// The host cannot touch a real card's memory. There an alias has bytes of its own, at the same
+/// offsets: `fetch` brings them down, and `write_back` and `adopt` take them up again.
 ///
 /// The frame borrows the tensors, which must outlive it: taking a reference to a tensor that only
 /// Python holds would wait for the GIL.
@@ -24,6 +29,9 @@ class Frame {
   at::Tensor alias(const at::Tensor& tensor, bool written);
 
   bool is_alias(const at::Tensor& tensor) const;
+
+  /// See Note [Staging].
+  void fetch(c10::Stream stream) const;
 
   /// Carries over what the kernel did to written aliases beyond their bytes: resizing, mostly.
   void write_back(c10::Stream stream, runtime::Accesses& new_writes);
@@ -43,9 +51,12 @@ class Frame {
   /// An entry whose tensor, or whose tensor's storage, is at that address.
   Entry* find(const void* tensor_or_storage);
   void index_last_entry();
+  void carry_over(const Entry& entry, c10::Stream stream);
+  void send_back(const Entry& entry, c10::Stream stream);
   c10::Storage device_storage_for(const c10::Storage& host, c10::Stream stream);
 
   bool may_escape_;
+  bool staged_ = !runtime::is_emulated();
   c10::SmallVector<Entry, 6> entries_;
   /// Entries by tensor and by storage, once there are too many to search.
   std::unique_ptr<ska::flat_hash_map<const void*, std::size_t>> index_;

@@ -134,9 +134,11 @@ Kind kind_of(const c10::TypePtr& type) {
 Plan::Plan(const c10::OperatorHandle& op)
     : rules(op),
       name(rules.name),
+      overload(c10::toString(op.operator_name())),
       waits(waits_of(op)),
       is_product(ops::is_product(op.schema())),
-      is_built_in(ops::is_built_in(op.schema().name())) {
+      is_built_in(ops::is_built_in(op.schema().name())),
+      computes(overload != "aten::_local_scalar_dense") {
   for (const c10::Argument& argument : op.schema().arguments()) {
     const OpArgument row{.op = name, .argument = argument.name()};
     const c10::AliasInfo* alias = argument.alias_info();

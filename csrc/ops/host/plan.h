@@ -47,6 +47,7 @@ struct Plan {
   Rules rules;
   /// Lives for ever.
   const char* name;
+  std::string overload;
   std::vector<Argument> arguments;
   std::optional<std::size_t> generator;
   Waits waits;
@@ -54,6 +55,8 @@ struct Plan {
   bool is_product;
   /// PyTorch's kernels and Foothill's keep no hold on their arguments or on what they allocate.
   bool is_built_in;
+  /// False if it only brings a value to the host, which is no fallback on any card.
+  bool computes;
 };
 
 /// Whether an index tensor picks elements by truth, and not by position.

@@ -10,6 +10,7 @@
 #include "ops/host/boxed.h"
 #include "ops/host/call.h"
 #include "runtime/capture.h"
+#include "runtime/context.h"
 #include "runtime/determinism.h"
 
 namespace foothill::ops {
@@ -68,8 +69,10 @@ class Kernel<Result(Args...)> {
   explicit Kernel(const c10::OperatorHandle& op) : op_(op.typed<Result(Args...)>()), plan_(op) {}
 
   Result operator()(Args... args) {
-    // Only the boxed kernel can record an op, adjust it, or run it at a deterministic level.
-    if (runtime::Capture::any() || (plan_.rules.adjustment != nullptr && has_chip_numerics()) ||
+    // Only the boxed kernel can give an op to a card, record it, adjust it, or run it at a
+    // deterministic level.
+    if (!runtime::is_emulated() || runtime::Capture::any() ||
+        (plan_.rules.adjustment != nullptr && has_chip_numerics()) ||
         (plan_.is_product && runtime::deterministic_level() >= runtime::kPositionInvariant)) {
       return c10::impl::BoxedKernelWrapper<Result(Args...)>::call(boxed_, op_, {}, args...);
     }

@@ -1,0 +1,22 @@
+#include "driver/cann/acl.h"
+
+#include <string>
+
+namespace foothill::driver {
+
+void Acl::check(std::string_view function, int status) const {
+  if (status != 0) {
+    fail(function, "error code is " + std::to_string(status));
+  }
+}
+
+void Acl::fail(std::string_view function, std::string_view how) const {
+  std::string message = "NPU function error: call ";
+  message.append(function).append(" failed, ").append(how);
+  if (const char* detail = recent_error.call(); detail != nullptr && *detail != '\0') {
+    message.append("\n").append(detail);
+  }
+  throw DriverError(message);
+}
+
+}  // namespace foothill::driver
