@@ -22,7 +22,7 @@ def test_a_staged_op_warns_once_and_a_value_can_be_read_without_a_warning():
         for _ in range(2):
             assert torch.equal(x.sin().cpu(), numbers(4).sin())
             assert x[2].item() == 2
-        with foothill.allow(ops=["aten::cos"]):
+        with foothill.allow(op="aten::cos"):
             x.cos()
     assert staged == ["aten::sin"]
 
