@@ -40,7 +40,7 @@ def kind_of(file: str) -> str:
 
 def normal_name(name: str, device: str) -> str:
     """PyTorch calls a file's first generated class `…PRIVATEUSE1`, and later ones `…NPU`."""
-    return name.replace("PRIVATEUSE1::", f"{device.upper()}::")
+    return re.sub("PRIVATEUSE1(?=::|$)", device.upper(), name) if "PRIVATEUSE1" in name else name
 
 
 class Case(NamedTuple):

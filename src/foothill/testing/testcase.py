@@ -144,7 +144,7 @@ class TestCase(expecttest.TestCase):
             super().assertEqual(getattr(x, quality), getattr(y, quality), message)
         x, y = _on_host(x), _on_host(y)
         if x.numel():
-            gap = _distance(x, y.to(x.dtype)).max()
+            gap = _distance(x, y.to(x.dtype)).max()  # In the first one's dtype, as the vendor's.
             self._require(gap <= prec, f"Tensors differ by {gap:g}, more than {prec}", message)
 
     def assertNotEqual(  # type: ignore[override]

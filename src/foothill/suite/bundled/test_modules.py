@@ -17,6 +17,7 @@ from foothill.suite.bundled.parity import (
     drew_random_numbers,
     gradients,
     moved,
+    seed,
 )
 
 QUICK_SAMPLES = 4
@@ -45,6 +46,7 @@ def test_matches_the_cpu(info: Any) -> None:
     dtypes = sorted(info.supported_dtypes("cpu"), key=str) if SETTINGS.slow else [torch.float32]
     limit = None if SETTINGS.slow else QUICK_SAMPLES
     compared = 0
+    torch.manual_seed(0)
     for dtype, training in itertools.product(dtypes, (True, False)):
         samples = info.module_inputs_func(
             info, device="cpu", dtype=dtype, requires_grad=True, training=training
@@ -55,9 +57,9 @@ def test_matches_the_cpu(info: Any) -> None:
             made_with = sample.constructor_input
             module = info.module_cls(*made_with.args, **made_with.kwargs).to(dtype).train(training)
             on_device = copy.deepcopy(module).to(DEVICE)
-            torch.manual_seed(0)
+            torch.default_generator.manual_seed(0)
             expected = step(module, *inputs_on("cpu", sample.forward_input))
-            torch.manual_seed(0)
+            seed()
             actual = step(on_device, *inputs_on(DEVICE, sample.forward_input))
             values = comparison(info.name, dtype)
             assert_same(actual, expected, None if drew_random_numbers() else values)

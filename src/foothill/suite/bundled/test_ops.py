@@ -4,10 +4,12 @@ It takes a few samples in float32 and in one more dtype, or with `--slow` all of
 """
 
 import itertools
+import random
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import pytest
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -28,6 +30,7 @@ from foothill.suite.bundled.parity import (
 
 QUICK_SAMPLES = 6
 REPLAYED_SAMPLES = 3
+SAMPLE_SEED = 1234  # As in PyTorch's own tests.
 MODULE: Any = getattr(torch, DEVICE, None)
 GRAPH: Any = getattr(MODULE, f"{DEVICE.upper()}Graph", None)
 # How a device refuses to make the host wait during a capture.
@@ -38,12 +41,23 @@ def dtypes_of(op: Any) -> list[torch.dtype]:
     return sorted(op.supported_dtypes("cpu"), key=str)
 
 
-def samples_of(op: Any, dtype: torch.dtype) -> Iterator[Any]:
+def samples_of(op: Any, dtype: torch.dtype, limit: int | None) -> list[Any]:
+    """Not through `op.sample_inputs`, which spends most of a case's time looking at the stack."""
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    for sample in op.sample_inputs("cpu", dtype, requires_grad=differentiable):
-        arguments = (sample.input, sample.args, sample.kwargs)
-        if is_dense(arguments):
-            yield arguments
+    found: list[Any] = []
+    seed_the_host()
+    for sample in op.sample_inputs_func(op, "cpu", dtype, differentiable):
+        if is_dense(arguments := (sample.input, sample.args, sample.kwargs)):
+            found.append(arguments)
+        if len(found) == limit:
+            break
+        seed_the_host()
+    return found
+
+
+def seed_the_host() -> None:
+    for set_seed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
+        set_seed(SAMPLE_SEED)
 
 
 def functional(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
@@ -94,8 +108,8 @@ for_each_op = pytest.mark.parametrize("op", op_db, ids=lambda op: op.full_name)
 def test_matches_the_cpu(op: Any) -> None:
     dtypes, limit = chosen_dtypes(op), None if SETTINGS.slow else QUICK_SAMPLES
     compared = 0
-    for dtype, variant in itertools.product(dtypes, variants_of(op)):
-        for arguments in itertools.islice(samples_of(op, dtype), limit):
+    for dtype in dtypes:
+        for variant, arguments in itertools.product(variants_of(op), samples_of(op, dtype, limit)):
             try:
                 expected = variant(op, *moved(arguments, "cpu"))
             except Exception:
@@ -149,7 +163,10 @@ def replayed(op: Any, arguments: Any) -> Any:
 def test_a_replay_gives_what_eager_gives(op: Any) -> None:
     if torch.float32 not in dtypes_of(op) or op.has_nondeterministic_output:
         pytest.skip("nothing to compare in float32")
-    for arguments in itertools.islice(samples_of(op, torch.float32), REPLAYED_SAMPLES):
+    samples = samples_of(op, torch.float32, REPLAYED_SAMPLES)
+    if not samples or op.name.startswith("jiterator"):
+        pytest.skip("the entry has no dense sample that runs on the CPU")
+    for arguments in samples:
         seed()
         with torch.no_grad():
             expected = functional(op, *on_device(op, arguments))

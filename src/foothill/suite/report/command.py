@@ -46,7 +46,7 @@ def report(arguments: argparse.Namespace) -> bool:
     wanted = {_shard(entry) for entry in matrix or ()}
     wanted = wanted or {*found.shards, *(shard for shard, size in sizes.items() if size)}
     shards = [reading.read_shard(shard, found.shards.get(shard)) for shard in wanted]
-    if matrix is None and collection is None:
+    if not matrix and collection is None:
         shards += [ShardResults(shard) for shard in set(_siblings(shards)) - wanted]
     for read in shards:
         _check_size(read, sizes.get(read.shard, 0))
@@ -57,6 +57,7 @@ def report(arguments: argparse.Namespace) -> bool:
         planned=_planned(arguments.cases_by_file_dir),
         special=_special(arguments.special_reports_root, arguments.expected_special_tests_json),
         baseline=baseline,
+        some_shards=bool(matrix),
     )
     if not summary.reported:
         progress.warn(f"there are no results in {root}")
@@ -114,8 +115,7 @@ def _siblings(shards: Iterable[ShardResults]) -> Iterator[Shard]:
 
 
 def _check_size(read: ShardResults, planned: int) -> None:
-    partial = read.info.get("filtered") or read.info.get("selection_mode") == "custom_files"
-    if read.folder and not read.gap and not partial and read.counts["total"] < planned:
+    if read.folder and not read.gap and not read.is_partial and read.counts["total"] < planned:
         read.gap = f"{read.counts['total']:,} of {planned:,} cases have a result"
 
 
@@ -174,6 +174,8 @@ def _print(summary: Summary) -> None:
     for read in summary.shards:
         if read.gap or read.folder is None:
             progress.say(f"Shard {read.shard} is {read.status}: {read.gap or 'it sent no results'}")
+    if summary.unaccounted:
+        progress.say(f"Planned, but not executed: {summary.unaccounted:,}")
     for key, results in summary.lists.items():
         if results:
             progress.say(f"{TITLES[key]}: {len(results):,}")

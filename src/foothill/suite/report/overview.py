@@ -30,7 +30,7 @@ def _device(settings: Mapping[str, Any]) -> str:
     words = [str(settings.get("device"))]
     if settings.get("chip") != settings.get("device"):
         words.append(f"{settings.get('cards')} x {settings.get('chip')}")
-    if emulator := settings.get("emulator"):
+    if isinstance(emulator := settings.get("emulator"), dict):
         words += ["emulated", *(f"{name} {emulator.get(name)}" for name in ("limits", "races"))]
     words += [name.replace("_", " ") for name in ("default_device", "slow") if settings.get(name)]
     return ", ".join(words)

@@ -43,6 +43,11 @@ class ShardResults:
         }
         return next((status for status, holds in conditions.items() if holds), "PASSED")
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it was told to run something other than its whole list."""
+        return bool(self.info.get("filtered")) or self.info.get("selection_mode") == "custom_files"
+
     def end_of_log(self, result: Result, size: int) -> str:
         if self.folder is None or result.nodeid in self.logs:
             return self.logs.get(result.nodeid, "")[-size:]

@@ -37,6 +37,7 @@ class Summary:
     planned: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # Ids by file.
     special: Sequence[Mapping[str, Any]] = ()
     baseline: Mapping[str, bool] | None = None  # Whether each case that ran then was failing.
+    some_shards: bool = False  # Whether the shards were named, so that others may be left out.
 
     @functools.cached_property
     def results(self) -> list[Result]:
@@ -47,7 +48,16 @@ class Summary:
         statuses = {shard.status for shard in self.shards}
         if statuses - {"PASSED", "NO TESTS"} or any(s["status"] != "PASSED" for s in self.special):
             return "FAILED"
+        if self.unaccounted:
+            return "FAILED"
         return "PASSED" if self.counts["passed"] else "NO TESTS"
+
+    @functools.cached_property
+    def unaccounted(self) -> int:
+        """Planned cases without a result, unless only a part of the plan was meant to run."""
+        if self.some_shards or any(shard.is_partial for shard in self.shards):
+            return 0
+        return sum(r.status == cases.NOT_EXECUTED for each in self.by_file.values() for r in each)
 
     @functools.cached_property
     def counts(self) -> dict[str, int]:
@@ -65,7 +75,7 @@ class Summary:
     def settings(self) -> list[dict[str, Any]]:
         """Each distinct set of settings that a shard ran with."""
         found = (shard.info.get("settings") for shard in self.shards)
-        return list({str(each): each for each in found if each}.values())
+        return list({str(each): each for each in found if isinstance(each, dict)}.values())
 
     def label(self, name: str, setting: str = "") -> str:
         """As it was given, or else as the shards recorded it."""

@@ -59,8 +59,8 @@ class TestPlain(TestCase):
 
         @torch.jit.script
         def noise(x: torch.Tensor):
-            generator = torch.Generator(device=x.device, seed=1)
-            return x + torch.ones(2, device=x.device).uniform_(generator=generator)
+            generator = torch.Generator(device="cpu")
+            return x + torch.ones(2, device="cpu").uniform_(generator=generator).to(x.device)
 
         self.assertEqual(noise(torch.ones(2).cuda()).device.type, NPU)
 
