@@ -137,3 +137,16 @@ def test_no_false_alarm_under_compile_and_no_recompilation_for_a_new_shape():
             with_gradient(compiled, x.npu()), with_gradient(function, x), atol=1e-4, rtol=1e-4
         )
     assert counter.frame_count == 1
+
+
+def test_the_vendors_grad_scaler_gives_no_warning_of_float64(python):
+    source = """
+        import torch
+        weight = torch.ones(2, device="npu", requires_grad=True)
+        scaler = torch.npu.amp.GradScaler()
+        scaler.scale(weight.sum()).backward()
+        scaler.step(torch.optim.SGD([weight], lr=0.5))
+        print(weight.tolist())
+    """
+    result = python(source)
+    assert (result.stdout, result.stderr) == ("[0.5, 0.5]\n", "")

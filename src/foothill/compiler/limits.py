@@ -6,10 +6,9 @@ The compiled graph is then exempt: it is made of ops that the user never asked f
 from __future__ import annotations
 
 import contextlib
-import enum
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,29 +20,14 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from foothill import _C
 from foothill.errors import LimitError, LimitWarning
+from foothill.standing import Standing, standing_as
 
 _CHANNELS_LAST = (torch.channels_last, torch.channels_last_3d)
 
 
-class _Standing(enum.IntEnum):
-    """See csrc/ops/limits/standing.h."""
-
-    TRACED = 1
-    EXEMPT = 3
-
-
-@contextlib.contextmanager
-def _standing(standing: _Standing) -> Iterator[None]:
-    previous = _C.set_standing(standing)
-    try:
-        yield
-    finally:
-        _C.set_standing(previous)
-
-
 def exempt(function: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
     def call(inputs: list[Any]) -> Any:
-        previous = _C.set_standing(_Standing.EXEMPT)
+        previous = _C.set_standing(Standing.EXEMPT)
         try:
             return function(inputs)
         finally:
@@ -63,7 +47,7 @@ class _Judging(TorchDispatchMode):
             for leaf in tree_leaves(value)
             if isinstance(leaf, torch.Tensor)
         ]
-        with _standing(_Standing.EXEMPT):
+        with standing_as(Standing.EXEMPT):
             result = func(*args, **kwargs)
         if func.namespace != "prim" and any(map(_is_on_card, tree_leaves((values, result)))):
             channels_last = kwargs.get("memory_format") in _CHANNELS_LAST
@@ -117,14 +101,14 @@ def _try(node: torch.fx.Node) -> None:
         (node.args, node.kwargs), lambda used: tree_map(_concrete, used.meta["example_value"])
     )
     function = getattr(torch.Tensor, node.target) if isinstance(node.target, str) else node.target
-    with _standing(_Standing.TRACED), _Judging():  # type: ignore[no-untyped-call]
+    with standing_as(Standing.TRACED), _Judging():  # type: ignore[no-untyped-call]
         _call_from(node.stack_trace or "", functools.partial(function, *args, **kwargs))
 
 
 def _concrete(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         size, stride = (list(map(_concrete, each)) for each in (value.shape, value.stride()))
-        with _standing(_Standing.EXEMPT):
+        with standing_as(Standing.EXEMPT):
             return torch.empty_strided(size, stride, dtype=value.dtype, device=value.device)
     if isinstance(value, torch.SymInt):
         return optimization_hint(value)

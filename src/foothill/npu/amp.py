@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from foothill.npu.devices import is_bf16_supported
+from foothill.standing import Standing, standing_as
 
 
 class autocast(torch.amp.autocast_mode.autocast):
@@ -31,6 +32,11 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
     ) -> None:
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._dynamic = dynamic
+
+    def unscale_(self, optimizer: torch.optim.Optimizer) -> None:
+        # PyTorch's goes through float64, of which a card warns. The vendor's does not.
+        with standing_as(Standing.EXEMPT):
+            super().unscale_(optimizer)
 
     def _unscale_grads_(self, *args: Any, **kwargs: Any) -> dict[torch.device, torch.Tensor]:
         overflows = super()._unscale_grads_(*args, **kwargs)
