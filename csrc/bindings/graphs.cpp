@@ -34,6 +34,7 @@ runtime::Step as_step(py::object call) {
 /// Submits a kernel that Inductor compiled. `uses` has a letter for each argument: "r" or "w" for a
 /// tensor that is read or written whole, "R" or "W" for one in part, and "-" for anything else.
 void launch(const py::object& kernel, std::string_view uses, const py::tuple& arguments) {
+  runtime::require_emulator("a kernel that Inductor compiled");
   c10::DeviceIndex device = -1;
   runtime::Accesses accesses;
   for (std::size_t index = 0; index < uses.size(); ++index) {

@@ -64,9 +64,8 @@ ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo,
 }
 
 void ProcessGroupHCCL::check_driver() {
-  TORCH_CHECK_NOT_IMPLEMENTED(runtime::driver().host_addressable(),
-                              "foothill: hccl needs the emulator, since gloo must reach the "
-                              "device's memory. Use --driver emulator.");
+  runtime::require_emulator("hccl");  // gloo must reach the device's memory.
+  runtime::initialize();
 }
 
 void ProcessGroupHCCL::close_all() {

@@ -44,6 +44,7 @@ class Graph final : public at::GraphImplInterface {
     TORCH_CHECK(!capture_ && !recording_,
                 "This NPUGraph instance already owns a captured graph. To capture a new graph, "
                 "create a new instance or call reset().");
+    require_emulator("capturing a graph");
     initialize();
     const c10::Stream origin = current_stream(current_device());
     const bool any_thread =

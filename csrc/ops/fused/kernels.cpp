@@ -7,9 +7,11 @@
 #include <memory>
 #include <utility>
 
+#include "ops/aclnn/run.h"
 #include "ops/host/alias.h"
 #include "ops/host/call.h"
 #include "ops/host/recording.h"
+#include "runtime/context.h"
 #include "runtime/memory/lending.h"
 
 namespace foothill::ops::fused {
@@ -81,6 +83,9 @@ class DeviceKernel final : public c10::OperatorKernel {
     Arguments args(schema, values);
     const Shapes shapes = definition_.infer(args);
     definition_.admit(args);
+    if (!runtime::is_emulated() && aclnn::run(schema, *stack)) {
+      return;
+    }
 
     HostCall call(*plan_);
     Stack aliases;

@@ -43,16 +43,17 @@ class HeldBlocks {
     if (uses.empty()) {
       return false;
     }
+    bytes_ += size;
+    Held& held = held_.emplace_back(Held{.block = block,
+                                         .data = data,
+                                         .size = size,
+                                         .unmarked = std::move(uses.mapped()),
+                                         .events = {},
+                                         .point = {}});
     try {
-      Held held{.block = block, .data = data, .size = size, .events = {}, .point = {}};
-      for (const Use& each : uses.mapped()) {
-        held.point.join(held.events.emplace_back(each.stream).clock());
-      }
-      held_.push_back(std::move(held));
-      bytes_ += size;
+      mark(held);
     } catch (const std::exception&) {
-      // Without an event, as in a forked child, the block is never known to be safe again.
-      return true;
+      return true;  // A later event will do as well. A forked child never gets one.
     }
     return true;
   }
@@ -61,6 +62,7 @@ class HeldBlocks {
   template <typename Reuse>
   void collect(const Reuse& reuse) {
     for (auto held = held_.begin(); held != held_.end();) {
+      mark(*held);
       const bool overdue = held_.size() > kMostBlocks || bytes_ - held->size > kMostBytes;
       if ((overdue || races::host_knows(held->point)) &&
           std::ranges::all_of(held->events, &Event::poll)) {
@@ -75,6 +77,7 @@ class HeldBlocks {
   template <typename Reuse>
   void drain(const Reuse& reuse) {
     for (auto held = held_.begin(); held != held_.end();) {
+      mark(*held);
       if (std::ranges::any_of(held->events, &Event::is_captured)) {
         ++held;
       } else {
@@ -88,19 +91,27 @@ class HeldBlocks {
   static constexpr std::size_t kMostBlocks = 32;
   static constexpr std::size_t kMostBytes = std::size_t{256} << 20;
 
-  struct Held {
-    Key block;
-    const void* data;
-    std::size_t size;
-    std::list<Event> events;
-    check::Clock point;
-  };
-
   struct Use {
     c10::Stream stream;
     bool recorded = false;
     int open = 0;
   };
+
+  struct Held {
+    Key block;
+    const void* data;
+    std::size_t size;
+    /// The uses that have no event yet.
+    std::vector<Use> unmarked;
+    std::list<Event> events;
+    check::Clock point;
+  };
+
+  static void mark(Held& held) {
+    for (; !held.unmarked.empty(); held.unmarked.pop_back()) {
+      held.point.join(held.events.emplace_back(held.unmarked.back().stream).clock());
+    }
+  }
 
   Use& use(Key block, c10::Stream stream) {
     std::vector<Use>& uses = uses_[block];

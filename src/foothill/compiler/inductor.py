@@ -134,6 +134,7 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
             given = (inner_compile, config_patches, decompositions, *args)
             return compile_fx(model_, example_inputs_, *given, **kwargs)
 
+        _C.require_emulator("Inductor")
         limits.judge(model_)
         _C.skip_frames_in(cache_dir())
         patches = dict(config_patches or {})

@@ -15,6 +15,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map
 
+from foothill import options
 from foothill.suite.bundled.inexact import comparison
 from foothill.suite.bundled.parity import (
     DEVICE,
@@ -33,6 +34,7 @@ REPLAYED_SAMPLES = 3
 SAMPLE_SEED = 1234  # As in PyTorch's own tests.
 MODULE: Any = getattr(torch, DEVICE, None)
 GRAPH: Any = getattr(MODULE, f"{DEVICE.upper()}Graph", None)
+ON_CANN = DEVICE == "npu" and options.resolve().driver == "cann"
 # How a device refuses to make the host wait during a capture.
 WAITING = "107027" if DEVICE == "npu" else "captur"
 
@@ -159,6 +161,7 @@ def replayed(op: Any, arguments: Any) -> Any:
 
 
 @pytest.mark.skipif(GRAPH is None, reason="the device has no graphs")
+@pytest.mark.skipif(ON_CANN, reason="capturing a graph needs the emulator")
 @for_each_op
 def test_a_replay_gives_what_eager_gives(op: Any) -> None:
     if torch.float32 not in dtypes_of(op) or op.has_nondeterministic_output:
