@@ -94,7 +94,7 @@ def test_a_training_step_and_generation(name):
         )
 
 
-def test_a_diffusers_pipeline():
+def test_a_diffusers_pipeline(monkeypatch):
     torch.manual_seed(0)
     blocks = {"block_out_channels": (8, 16), "norm_num_groups": 4, "layers_per_block": 1}
     unet = diffusers.UNet2DConditionModel(
@@ -126,4 +126,7 @@ def test_a_diffusers_pipeline():
         ).images
 
     assert diffusers.utils.is_torch_npu_available()
-    assert_close(picture("npu").cpu(), picture("cpu"), atol=1e-2, rtol=0)
+    on_card = picture("npu")
+    # diffusers calls npu_geglu on any device once it has found torch_npu.
+    monkeypatch.setattr("diffusers.models.activations.is_torch_npu_available", lambda: False)
+    assert_close(on_card.cpu(), picture("cpu"), atol=1e-2, rtol=0)
