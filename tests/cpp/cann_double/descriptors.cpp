@@ -24,7 +24,7 @@ void put(std::byte* to, Type value) {
 /// A 16-bit floating type, by the bits of its fraction.
 template <int kFraction>
 struct Half {
-  static constexpr int kBias = (1 << (14 - kFraction)) - 1;
+  static constexpr int kBias = (1U << (14U - kFraction)) - 1;
   static constexpr unsigned kOne = 1U << static_cast<unsigned>(kFraction);
   static constexpr unsigned kSign = 0x8000;
   static constexpr unsigned kInfinity = kSign - kOne;

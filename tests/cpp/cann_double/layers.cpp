@@ -73,12 +73,12 @@ aclnnStatus plan_product(const char* function, std::size_t rank, Tensor self, Te
 struct Norm {
   aclTensor input;
   Shape shape;
-  std::optional<aclTensor> weight = {};
-  std::optional<aclTensor> bias = {};
+  std::optional<aclTensor> weight;
+  std::optional<aclTensor> bias = std::nullopt;
   double epsilon;
   aclTensor out;
   /// Without it, rows are not centred.
-  std::optional<aclTensor> mean = {};
+  std::optional<aclTensor> mean = std::nullopt;
   aclTensor rstd;
 };
 

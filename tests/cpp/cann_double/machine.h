@@ -86,7 +86,7 @@ struct Allocation {
 
 struct Machine {
   template <typename Type>
-  Type* adopt(std::shared_ptr<Type> object) {
+  Type* adopt(const std::shared_ptr<Type>& object) {
     objects[object.get()] = object;
     return object.get();
   }
