@@ -65,7 +65,7 @@ ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo,
 
 void ProcessGroupHCCL::check_driver() {
   runtime::require_emulator("hccl");  // gloo must reach the device's memory.
-  runtime::initialize();
+  runtime::initialize();  // From now on, a forked child knows to leave the groups alone.
 }
 
 void ProcessGroupHCCL::close_all() {
@@ -103,7 +103,7 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType 
     batch_->requests.push_back(std::move(request));
     return {};
   }
-  const c10::Stream stream = stream_for(request.device.value(), request.plan.channel.peer);
+  const c10::Stream stream = stream_for(request.device, request.plan.channel.peer);
   return Work::launch(group, name, type, std::move(requests), stream);
 }
 
@@ -119,7 +119,7 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::endCoalescing() {
   if (requests.empty()) {
     return {};
   }
-  const c10::Device device = requests.front().device.value();
+  const c10::Device device = requests.front().device;
   bool has_collective = false;
   for (const Request& request : requests) {
     TORCH_CHECK(request.device == device, "Expecting same device across coalesced operations.");

@@ -167,7 +167,7 @@ void Request::check(const at::Tensor& tensor, Strides strides) {
   TORCH_CHECK(tensor.device().type() == runtime::kNpu && tensor.layout() == at::kStrided &&
                   !tensor.is_nested(),
               "Tensors must be NPU and dense");
-  TORCH_CHECK(tensor.device() == device.value_or(tensor.device()),
+  TORCH_CHECK(!device.has_index() || tensor.device() == device,
               "Tensors must be on same NPU device");
   device = tensor.device();
   ops::check_bounds(tensor);

@@ -2,11 +2,11 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "distributed/plan.h"
+#include "runtime/context.h"
 #include "runtime/task.h"
 
 namespace foothill::distributed {
@@ -38,8 +38,8 @@ class Request {
   Plan plan;
   int rank;
   int size;
-  /// Known once there is a tensor.
-  std::optional<c10::Device> device;
+  /// Has no index until there is a tensor.
+  c10::Device device = runtime::kNpu;
   runtime::Accesses accesses;
   std::vector<at::Tensor> inputs;
   std::vector<at::Tensor> outputs;

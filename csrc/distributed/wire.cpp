@@ -60,7 +60,10 @@ void Wire::all_reduce(const at::Tensor& tensor, c10d::ReduceOp op, Timeout timeo
   // After a cut, gloo gets a second to leave the tensor alone. See Note [Half a message].
   Timeout patience = std::chrono::seconds(1);
   while (!done->wait_for(kGlance)) {
-    if (is_cut_ && (patience -= kGlance) <= Timeout::zero()) {
+    if (is_cut_) {
+      patience -= kGlance;
+    }
+    if (patience <= Timeout::zero()) {
       is_stuck_ = true;
       TORCH_CHECK(false, "The connections are closed.");
     }

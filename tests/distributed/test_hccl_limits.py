@@ -1,7 +1,6 @@
 """What HCCL refuses, and that the same calls give right values once the limits are lifted."""
 
 import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -136,14 +135,12 @@ def test_a_group_cannot_be_split(rank, size, tmp_path):
 
 
 def test_hccl_needs_the_emulator(python):
-    fake_cann = Path(__file__).parents[2] / "build" / "dev" / "tests" / "cpp" / "cann"
     result = python(
         """
         import torch.distributed as dist
         dist.init_process_group("hccl", store=dist.HashStore(), rank=0, world_size=1)
         """,
         ["--driver", "cann"],
-        env={"LD_LIBRARY_PATH": str(fake_cann), "FAKE_CARDS": "1"},
         check=False,
     )
     assert "hccl needs the emulator" in result.stderr

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store
 
 # Of these entries and of the messages in csrc/distributed. Ranks of another version do not meet.
 _PROTOCOL = "hccl-1"
@@ -26,7 +27,7 @@ class _Entry(NamedTuple):
 
 
 def connect(
-    store: dist.Store, rank: int, size: int, timeout: timedelta, global_ranks: list[int]
+    store: Store, rank: int, size: int, timeout: timedelta, global_ranks: list[int]
 ) -> dist.ProcessGroupGloo:
     entries = _roll_call(store, rank, size, timeout, global_ranks or list(range(size)))
     gloo: Any = dist.ProcessGroupGloo
@@ -39,11 +40,11 @@ def connect(
         options._devices = [gloo.create_device(hostname="127.0.0.1")]
     else:
         options._devices = [gloo.create_default_device()]
-    return dist.ProcessGroupGloo(dist.PrefixStore(entries[0].nonce, store), rank, size, options)
+    return dist.ProcessGroupGloo(PrefixStore(entries[0].nonce, store), rank, size, options)
 
 
 def _roll_call(
-    store: dist.Store, rank: int, size: int, timeout: timedelta, global_ranks: list[int]
+    store: Store, rank: int, size: int, timeout: timedelta, global_ranks: list[int]
 ) -> list[_Entry]:
     """Waits for every rank's entry.
 
