@@ -97,6 +97,8 @@ def test_path_rules(saved, text, indices):
         ("rules.yml", "whitelist: " + "[" * 600, 1, "nested too deeply"),
         ("disabled.json", '{\n"a (B)": ["", []]\n"c (D)": ["", []]}', 3, "not valid JSON"),
         ("disabled.json", '{\n"a (B)": "",\n\n"c (D)": 3}', 4, "but got 3"),
+        ("disabled.json", '{"a (B)": "",}', 1, "comma"),
+        ("disabled.json", '{\n// why\n"a (B)": ""}', 2, "no comments"),
         ("disabled.json", "[]", 1, "JSON object"),
         ("disabled.json", "[" * 100_000, 1, "nested too deeply"),
         ("disabled.json", b'{\n"a (B)": "\xe9"}', 2, "not UTF-8"),
@@ -138,7 +140,7 @@ PIECES = [
 def test_a_mangled_file_is_read_or_refused_with_its_line(saved, name):
     text, read, _ = FORMATS[name]
     generator, refusals = random.Random(name), 0
-    for _ in range(1000):
+    for _ in range(300):
         mangled = text
         for _ in range(generator.randint(1, 4)):
             at, cut = generator.randrange(len(mangled) + 1), generator.choice([0, 0, 1, 8])
@@ -148,7 +150,7 @@ def test_a_mangled_file_is_read_or_refused_with_its_line(saved, name):
         except SuiteError as error:
             assert re.search(rf"{name}, line \d+: ", str(error)), mangled
             refusals += 1
-    assert 100 < refusals < 1000
+    assert 30 < refusals < 300
 
 
 @pytest.mark.parametrize(

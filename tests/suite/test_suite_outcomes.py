@@ -1,9 +1,14 @@
 """What becomes of each kind of case, and the files that say so."""
 
+import contextlib
+import os
+import re
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
-from suite_support import load, load_lines
+from suite_support import copy_samples, load, load_lines
 
 
 def test_statuses(hazards):
@@ -101,3 +106,20 @@ def test_whatever_is_stored_has_a_format_version(hazards):
     stored = [load(path) for path in hazards.folder.glob("*.json")]
     stored += [load_lines(path)[0] for path in hazards.folder.glob("*.jsonl")]
     assert [each["format_version"] for each in stored] == [1] * 7
+
+
+def test_a_terminal_gets_a_live_display(plain_environment, tmp_path):
+    copy_samples("project", tmp_path / "test")
+    line = [sys.executable, "-m", "foothill", "suite", "check", "test", "--max-workers=1"]
+    line += ["--test-files=test_cards", "--quick-test=3"]
+    screen, terminal = os.openpty()
+    variables = plain_environment | {"TERM": "xterm", "COLUMNS": "100"}
+    shown = b""
+    with subprocess.Popen(line, stdout=terminal, cwd=tmp_path, env=variables) as runner:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # How a terminal says that the other side has closed.
+            while True:
+                shown += os.read(screen, 4096)
+    os.close(screen)
+    assert runner.returncode == 0
+    assert re.search(rb"Running.*0/3.*3/3.*3 passed", shown, re.DOTALL)

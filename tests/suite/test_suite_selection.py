@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from suite_support import SAMPLES, load
+from suite_support import SAMPLES, load, write_shard
 
 from foothill.suite import discovery, sharding, target
 from foothill.suite.cases import Case
@@ -46,6 +46,17 @@ def test_durations_balance_the_shards(seed):
     assert max(loads) < 1.03 * min(loads)
     assert sorted(case for shard in shards for case in shard) == sorted(CASES)
     assert shards == sharding.split(CASES[::-1], 5, durations)
+
+
+def test_collect_balances_by_an_earlier_run(suite, tmp_path):
+    ids = [f"test/test_cards.py::test_has_one_card[{number}]" for number in range(4)]
+    earlier = {id: {"status": "passed", "duration": 9 if id == ids[1] else 1} for id in ids}
+    write_shard(tmp_path / "earlier", "reg-1", earlier)
+    (tmp_path / "rules.yml").write_text("whitelist: [test_cards.py]")
+    flags = ("--case-paths-config=rules.yml", "--durations=earlier", "--regular-shards=2")
+    suite("collect", "--test-dir", PROJECT, "--output-dir=.", *flags, cwd=tmp_path)
+    first = load(tmp_path / "regular_cases_shard_1.json")
+    assert first["cases"] == [{"nodeid": ids[1], "file": "test/test_cards.py"}]
 
 
 def test_workers_take_the_visible_cards_in_turn(monkeypatch):

@@ -7,7 +7,7 @@ import importlib.util
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from foothill.options import OptionError
 from foothill.suite import arguments, progress
@@ -16,6 +16,15 @@ from foothill.suite.errors import SuiteError, WriteError
 _NEEDED = ("jinja2", "yaml")
 _NEEDED_FOR_TESTS = (*_NEEDED, "expecttest", "numpy", "psutil", "pytest", "rich")
 _FAILURES, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_COMMANDS = {
+    "check": ("check", "check"),
+    "prepare": ("prepare", "prepare"),
+    "device": ("job", "check_device"),
+    "discover": ("collect", "discover"),
+    "collect": ("collect", "collect"),
+    "run": ("run", "run"),
+    "report": ("report.command", "report"),
+}
 
 
 def main(argv: Sequence[str]) -> int:
@@ -32,7 +41,7 @@ def main(argv: Sequence[str]) -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     hint = " The same command with --resume runs what is left." if "resume" in parsed else ""
     try:
-        passed = _commands()[parsed.command](parsed)
+        passed = _run(parsed)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILURES
@@ -55,16 +64,6 @@ def _interrupt(*_signal: object) -> None:
     raise KeyboardInterrupt
 
 
-def _commands() -> dict[str, Callable[[argparse.Namespace], bool]]:
-    from foothill.suite import check, collect, job, prepare, run
-    from foothill.suite.report import command
-
-    return {
-        "check": check.check,
-        "prepare": prepare.prepare,
-        "device": job.check_device,
-        "discover": collect.discover,
-        "collect": collect.collect,
-        "run": run.run,
-        "report": command.report,
-    }
+def _run(parsed: argparse.Namespace) -> bool:
+    module, function = _COMMANDS[parsed.command]
+    return bool(getattr(importlib.import_module(f"foothill.suite.{module}"), function)(parsed))

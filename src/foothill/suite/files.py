@@ -14,6 +14,8 @@ from foothill.suite import limits
 from foothill.suite.errors import SuiteError, WriteError
 
 FORMAT_VERSION = 1
+# What reading valid JSON raises when it has another shape than expected.
+MISSHAPEN = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
 
 def read_text(path: Path, limit: int = limits.RESULTS_BYTES) -> str:
@@ -43,7 +45,12 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise SuiteError(f"{path}, line {line}: this is not valid JSON: {error.msg}") from None
+        problem, rest = error.msg, text[error.pos :]
+        if rest.startswith(("//", "/*", "#")):
+            problem = "it allows no comments"
+        elif rest.startswith(("}", "]")) and text[: error.pos].rstrip().endswith(","):
+            problem = "it allows no comma after the last entry"
+        raise SuiteError(f"{path}, line {line}: this is not valid JSON: {problem}") from None
     except (RecursionError, ValueError):
         problem = "a value from here on is nested too deeply, or is too long a number"
         raise SuiteError(f"{path}, line {first_line}: {problem}") from None
@@ -69,7 +76,7 @@ def _checked(value: object, path: Path, line: int) -> dict[str, Any]:
 
 def check_version(value: Mapping[str, object], path: Path) -> None:
     """The vendor's files have no version, and are read as the first."""
-    if (version := value.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := str(value.get("format_version", FORMAT_VERSION))) != str(FORMAT_VERSION):
         raise SuiteError(
             f"{path} has format version {version}, and this Foothill reads {FORMAT_VERSION}. "
             "Use a later Foothill."

@@ -25,7 +25,7 @@ def read(path: Path) -> tuple[dict[str, Any], list[Result]]:
             header = dict(json.loads(stream.readline()))
         files.check_version(header, path)
         for line in stream:
-            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+            with contextlib.suppress(*files.MISSHAPEN):
                 result = Result.from_record(json.loads(line))
                 results[result.nodeid] = result
     return header.get("settings", {}), list(results.values())

@@ -72,7 +72,7 @@ class Plan:
                 [Unopened(**each) for each in content.get("collection_errors", ())],
                 int(content.get("num_shards", 1)),
             )
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except files.MISSHAPEN as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise SuiteError(f"{path} is not a shard's list of cases: {problem}") from None
 

@@ -6,7 +6,7 @@ import collections
 import concurrent.futures
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from foothill.suite.cases import Case, Result
@@ -128,7 +128,7 @@ class Pool:
         def work(slot: Slot) -> None:
             while True:
                 with self._lock:
-                    batch = queue.take(slot.file)
+                    batch = queue.take(slot.file, slot.compiled)
                 if not batch:
                     return
                 for case, following in zip(batch, [*batch[1:], None], strict=True):
@@ -140,7 +140,7 @@ class Pool:
 
 
 class _Queue:
-    """A slot keeps to its file, then starts the largest new one, and at last helps the others."""
+    """A slot keeps to its file, then starts a new one, and at last helps the others."""
 
     def __init__(self, cases: Iterable[Case], slots: int) -> None:
         self._waiting: dict[str, collections.deque[Case]] = {}
@@ -149,11 +149,14 @@ class _Queue:
         self._started: set[str] = set()
         self._slots = slots
 
-    def take(self, file: str | None) -> list[Case]:
+    def take(self, file: str | None, compiled: Container[str]) -> list[Case]:
         if not self._waiting:
             return []
         if file is None or file not in self._waiting:
-            file = max(self._waiting, key=lambda f: (f not in self._started, len(self._waiting[f])))
+            file = max(
+                self._waiting,
+                key=lambda f: (f not in self._started, f in compiled, len(self._waiting[f])),
+            )
         self._started.add(file)
         waiting = self._waiting[file]
         # Batches shrink towards the end, so that the slots finish together.

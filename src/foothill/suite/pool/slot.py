@@ -59,6 +59,7 @@ class Slot:
         self._importer: Process | None = None
         self._runner: Process | None = None
         self._listing: Listing | None = None
+        self.compiled: set[str] = set()  # The files that its worker has imported before.
 
     @property
     def file(self) -> str | None:
@@ -81,6 +82,7 @@ class Slot:
         for process in (self._runner, self._importer):
             _end(process, Output())
         self._listing = self._import(file)
+        self.compiled.add(file)
         self._check_stopped()
         return self._listing
 

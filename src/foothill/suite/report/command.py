@@ -39,10 +39,14 @@ def report(arguments: argparse.Namespace) -> bool:
     root = arguments.reports_root
     matrix = _list_argument(arguments.shard_matrix_json, "--shard-matrix-json")
     collection = files.read_object(arguments.cases_summary) if arguments.cases_summary else None
+    try:
+        sizes, planned = _planned_sizes(collection or {}), _planned(arguments.cases_by_file_dir)
+    except files.MISSHAPEN as error:
+        flags = "--cases-summary and --cases-by-file-dir"
+        raise SuiteError(f"{flags} take what `collect` wrote, but: {error!r}") from None
     baseline = read_baseline(arguments.baseline)
     # Where no shard has uploaded anything there is no folder, and the report must still say so.
     found = reading.find(root, arguments.baseline) if root.exists() else reading.Found()
-    sizes = _planned_sizes(collection or {})
     wanted = {_shard(entry) for entry in matrix or ()}
     wanted = wanted or {*found.shards, *(shard for shard, size in sizes.items() if size)}
     shards = [reading.read_shard(shard, found.shards.get(shard)) for shard in wanted]
@@ -54,7 +58,7 @@ def report(arguments: argparse.Namespace) -> bool:
         sorted(shards, key=lambda read: read.shard) + reading.read_junit(found.xml),
         labels={name: getattr(arguments, name) for name in LABELS},
         collection=collection,
-        planned=_planned(arguments.cases_by_file_dir),
+        planned=planned,
         special=_special(arguments.special_reports_root, arguments.expected_special_tests_json),
         baseline=baseline,
         some_shards=bool(matrix),
@@ -99,7 +103,7 @@ def _shard(entry: object) -> Shard:
 
 def _planned_sizes(collection: Mapping[str, Any]) -> dict[Shard, int]:
     return {
-        Shard(kind, number): size
+        Shard(kind, number): int(size)
         for kind in cases.KINDS
         for number, size in enumerate(
             collection.get(kind, {}).get("cases_summary", {}).get("shard_sizes", ()), 1
@@ -126,7 +130,7 @@ def _planned(folder: Path | None) -> dict[str, list[str]]:
     if not paths:
         raise SuiteError(f"--cases-by-file-dir: {folder} has no regular_cases_by_file.jsonl")
     rows = (row for path in paths for row in files.read_lines(path) if "file_path" in row)
-    return {cases.normal_path(row["file_path"]): row.get("cases", []) for row in rows}
+    return {cases.normal_path(row["file_path"]): [*map(str, row["cases"])] for row in rows}
 
 
 def _special(root: Path | None, expected: str | None) -> list[dict[str, Any]]:

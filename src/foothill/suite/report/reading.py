@@ -105,7 +105,7 @@ def read_shard(shard: Shard, folder: Path | None) -> ShardResults:
             _fill(read, folder)
         except SuiteError as error:
             read.gap = str(error)
-        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        except files.MISSHAPEN as error:
             read.gap = f"its files in {folder} are not as expected: {error!r}"
     return read
 
@@ -168,5 +168,5 @@ def _by_file(path: Path) -> Iterator[Result]:
     for row in files.read_lines(path):
         try:
             yield from [Result.from_record(record) for record in row.get("cases", ())]
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except files.MISSHAPEN as error:
             raise SuiteError(f"{path} does not hold results: {error!r}") from None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foothill import cuda_alias
-from foothill.suite.retarget import gates, literals
+from foothill.suite.retarget import gates, modules
 from foothill.suite.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ def apply(settings: Settings, config: pytest.Config | None = None) -> None:
     if settings.device == "npu":
         __import__("torch_npu")
     gates.install(settings.device)
-    if settings.cuda_alias and settings.device != "cuda":
-        cuda_alias.install(settings.device)
+    alias = settings.device if settings.cuda_alias and settings.device != "cuda" else None
+    if alias:
+        cuda_alias.install(alias)
         gates.claim_a_capability()
-        literals.install(Path(settings.test_dir), settings.device, config)
+    sys.meta_path.insert(0, modules.Finder(Path(settings.test_dir), alias, config))

@@ -1,4 +1,4 @@
-"""Rewrites `"cuda"` and `"nccl"` in the tests' own modules, in memory, as they are imported.
+"""Rewrites `"cuda"` and `"nccl"` in the tests' own modules, in memory.
 
 Aliasing puts a tensor on the device. Only this makes `x.device.type == "cuda"` hold there.
 """
@@ -6,62 +6,20 @@ Aliasing puts a tensor on the device. Only this makes `x.device.type == "cuda"` 
 from __future__ import annotations
 
 import ast
-import importlib.abc
-import importlib.machinery
 import re
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from foothill import cuda_alias
-
-if TYPE_CHECKING:
-    import pytest
 
 _MENTION = re.compile(rb"""['",]\s*(?:cuda|nccl)['":,]""")
 
 
-def install(test_dir: Path, device: str, config: pytest.Config | None) -> None:
-    sys.meta_path.insert(0, _Finder(test_dir, device, config))
+def mentions_cuda(source: bytes) -> bool:
+    return _MENTION.search(source) is not None
 
 
-class _Finder(importlib.abc.MetaPathFinder):
-    def __init__(self, test_dir: Path, device: str, config: pytest.Config | None) -> None:
-        self._test_dir, self._device, self._config = test_dir, device, config
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: object = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if fullname.partition(".")[0] in ("torch", "foothill"):
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(fullname, path)
-        if spec is None or not spec.origin or not spec.origin.endswith(".py"):
-            return None
-        source = Path(spec.origin)
-        if not source.is_relative_to(self._test_dir) or "site-packages" in source.parts:
-            return None
-        if not source.is_file() or not _MENTION.search(source.read_bytes()):
-            return None
-        spec.loader = _Loader(fullname, spec.origin, self._device, self._config)
-        return spec
-
-
-class _Loader(importlib.machinery.SourceFileLoader):
-    def __init__(self, name: str, path: str, device: str, config: pytest.Config | None) -> None:
-        super().__init__(name, path)
-        self._device, self._config = device, config
-
-    def get_code(self, fullname: str) -> CodeType:
-        """Neither reads nor writes a `.pyc`, which a run without the suite would share."""
-        source = self.get_data(self.path)
-        tree = _Renamer(self._device).visit(ast.parse(source, self.path))
-        if self._config is not None and self._config.known_args_namespace.assertmode == "rewrite":
-            from _pytest.assertion.rewrite import rewrite_asserts
-
-            rewrite_asserts(tree, source, self.path, self._config)
-        return compile(tree, self.path, "exec", dont_inherit=True)
+def rename(tree: ast.Module, device: str) -> None:
+    _Renamer(device).visit(tree)
 
 
 class _Renamer(ast.NodeTransformer):

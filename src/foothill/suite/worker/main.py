@@ -24,7 +24,7 @@ def main(descriptor: int, runner: int, scratch: str) -> None:
     forks.end_with(runner, signal.SIGTERM)
     forks.explain_deaths(2)
     channel = Channel(descriptor)
-    gc.disable()  # These imports make no garbage, and much to search through.
+    gc.disable()  # Until a file is open: imports make little garbage, and much to search through.
     from foothill.suite.worker import session
 
     settings = Settings.current()
@@ -33,7 +33,6 @@ def main(descriptor: int, runner: int, scratch: str) -> None:
 
     def open_file(child_channel: Channel, request: Message) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        gc.enable()
         session.open_file(child_channel, Path(request["path"]), settings)
 
     channel.send({"ready": True})

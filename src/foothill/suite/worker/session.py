@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import os
 import resource
@@ -110,6 +111,8 @@ class _Plugin:
                 "can_fork": can_fork,
             }
         )
+        gc.freeze()
+        gc.enable()
         if can_fork:
             forks.serve(self._channel, lambda channel, _: self._serve_cases(channel, session))
         else:
