@@ -13,7 +13,7 @@ from foothill.options import resolve
 FOOTHILL = [sys.executable, "-m", "foothill"]
 
 
-def test_the_demo_trains_as_on_the_emulator_and_gives_the_card_up(python, tmp_path):
+def test_the_demo_trains_as_on_the_emulator(python):
     # The script is run as it is. Its progress bar is told every loss.
     source = f"""
         import runpy, sys, tqdm
@@ -21,19 +21,19 @@ def test_the_demo_trains_as_on_the_emulator_and_gives_the_card_up(python, tmp_pa
         sys.argv = ["train.py", "--steps", "10"]
         runpy.run_path({str(ROOT / "examples" / "train.py")!r}, run_name="__main__")
     """
-    log = tmp_path / "calls"
-    losses = {}
-    for driver in ("emulator", "cann"):
-        output = python(source, ["--driver", driver], env=DOUBLE | {"FAKE_CALLS": str(log)}).stdout
-        losses[driver] = [float(loss) for loss in re.findall(r"^step (.*)", output, re.MULTILINE)]
-    assert len(losses["cann"]) == 10 and losses["cann"][-1] < losses["cann"][0] - 1
-    assert losses["cann"] == pytest.approx(losses["emulator"], abs=0.005)
-    calls = log.read_text().split()
-    assert {"aclnnAddmm", "aclnnLayerNorm", "aclnnEmbedding", "aclrtMemcpyAsync"} < set(calls)
-    assert calls[-3:] == ["aclrtDestroyStream", "aclrtResetDevice", "aclFinalize"]
+    runs = {name: python(source, ["--driver", name], env=DOUBLE) for name in ("emulator", "cann")}
+    expected, losses = (
+        [float(loss) for loss in re.findall(r"^step (.*)", run.stdout, re.MULTILINE)]
+        for run in runs.values()
+    )
+    assert len(losses) == 10 and losses[-1] < losses[0] - 1
+    assert losses == pytest.approx(expected, abs=0.005)
+    staged = set(re.findall(r"CAUTION: The operator 'aten::(\w+)", runs["cann"].stderr))
+    assert "nll_loss_forward" in staged
+    assert not staged & {"addmm", "mm", "native_layer_norm", "index_select", "add", "copy_"}
 
 
-def test_exit_with_live_work_reports_the_cards_fault(python):
+def test_exit_with_live_work_reports_a_fault_and_gives_the_card_up(python, tmp_path):
     source = """
         import atexit, torch
         atexit.register(lambda: print((x + 1).tolist()))
@@ -42,7 +42,10 @@ def test_exit_with_live_work_reports_the_cards_fault(python):
         with torch.npu.stream(torch.npu.Stream(1)):
             rows, event = x.index_select(0, index), torch.npu.current_stream(1).record_event()
     """
-    result = python(source, ["--driver", "cann"], env=DOUBLE)
+    log = tmp_path / "calls"
+    result = python(source, ["--driver", "cann"], env=DOUBLE | {"FAKE_CALLS": str(log)})
+    last_calls = ["aclrtDestroyStream", "aclrtResetDevice", "aclrtResetDevice", "aclFinalize"]
+    assert log.read_text().split()[-4:] == last_calls
     assert result.stdout == "[[2.0]]\n"
     assert re.search("giving up the cards: .*aclrtSynchronizeDevice .* 507035", result.stderr)
 

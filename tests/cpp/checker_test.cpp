@@ -27,11 +27,11 @@ class Dice {
 
   /// Any strides at all: broadcast, overlapping or interleaved.
   View view() {
-    const std::int64_t itemsize = std::int64_t{1} << below(3);
+    const std::int64_t itemsize = std::int64_t{1} << static_cast<unsigned>(below(3));
     const std::int64_t start = below(100);
     std::vector<std::int64_t> sizes(below(4));
     std::vector<std::int64_t> strides(sizes.size());
-    Bytes bytes = Bytes((1U << itemsize) - 1) << start;
+    Bytes bytes = Bytes((1U << static_cast<unsigned>(itemsize)) - 1) << start;
     for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
       sizes[dim] = 1 + below(5);
       strides[dim] = below(9);

@@ -110,7 +110,7 @@ void add_picks(runtime::Accesses& accesses, const at::Tensor& self, bool write,
     const std::int64_t size = self.size(picks.dims[which]);
     const std::int64_t stride = self.stride(picks.dims[which]);
     const at::Tensor index = picks.indices[which].to(at::kLong).expand(shape).contiguous();
-    const std::int64_t* value = index.const_data_ptr<std::int64_t>();
+    const auto* value = index.const_data_ptr<std::int64_t>();
     for (std::int64_t& offset : offsets) {
       offset += ((*value++ % size) + size) % size * stride;
     }
