@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 SCHEMA = Path(__file__).with_name("torch_npu_schema.json")
-ROOTS = ("foothill", "foothill.checkpoint", "torch_npu", "torch_npu.optim", "torch_npu.profiler")
+ROOTS = ("foothill", "foothill.checkpoint")
 # Other projects import these, whatever their spelling says.
 PUBLIC_ALL_THE_SAME = ("_deterministic_guard",)
 
@@ -42,9 +42,14 @@ def describe(name, value):
 
 
 def current():
-    from foothill import options
+    """It imports every module, some of which change PyTorch: call it in a process of its own."""
+    from foothill import activation, options
 
     modules = {name: importlib.import_module(name) for name in ROOTS}
+    for file in sorted((activation.SITE / "torch_npu").rglob("*.py")):
+        parts = file.relative_to(activation.SITE).with_suffix("").parts
+        if "_internal" not in parts:
+            importlib.import_module(".".join(parts).removesuffix(".__init__"))
     for name, module in list(sys.modules.items()):
         parts = name.split(".")
         hidden = any(part[0] == "_" and part not in PUBLIC_ALL_THE_SAME for part in parts)
