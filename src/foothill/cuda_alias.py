@@ -73,8 +73,8 @@ def install(device: str) -> None:
     for module, paths in _TAKING_A_DEVICE.items():
         after_import(module, functools.partial(_alias_arguments, paths=paths))
     _alias_methods(device)
-    if (module := getattr(torch, device, None)) is not None:
-        _alias_module(module, device)
+    if hasattr(torch, device):
+        _alias_module(getattr(torch, device), device)
     torch.Generator = _translating_class(torch.Generator)  # type: ignore[assignment,misc]
     if torch.distributed.is_available():
         has_backend = functools.partial(
@@ -164,7 +164,7 @@ def _translating_load(load: Callable[..., Any]) -> Callable[..., Any]:
 def _alias_methods(device: str) -> None:
     def place(index: Any) -> Any:
         if index is None or isinstance(index, int):
-            return torch.device(device, None if device == "cpu" else index)
+            return torch.device(device if device == "cpu" or index is None else f"{device}:{index}")
         return _translated(index)
 
     def cuda(
@@ -181,7 +181,7 @@ def _alias_methods(device: str) -> None:
         return really_cuda.__get__(self) if _caller_knows_better() else self.device.type == device
 
     # nn.Module.cuda calls the tensor's method, so it follows.
-    torch.Tensor.cuda = cuda  # type: ignore[method-assign]
+    torch.Tensor.cuda = cuda  # type: ignore[assignment,method-assign]
     torch.Tensor.is_cuda = property(is_cuda)  # type: ignore[assignment]
     # An uninitialised parameter lists the methods that it allows.
     torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.to)  # type: ignore[attr-defined]

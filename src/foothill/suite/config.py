@@ -79,10 +79,10 @@ class _Loader(yaml.SafeLoader):
         end = self.buffer.find('"', start + 1)
         quoted = self.buffer[start + 1 : end]
         if style == '"' and re.fullmatch(r"[\w.*?\[\]/\\-]+", quoted) and "\\\\" not in quoted:
-            mark = self.get_mark()  # type: ignore[no-untyped-call]
-            self.forward(end + 1 - start)  # type: ignore[no-untyped-call]
-            return yaml.ScalarToken(quoted, False, mark, self.get_mark(), style)  # type: ignore[no-untyped-call]
-        return super().scan_flow_scalar(style)  # type: ignore[no-untyped-call]
+            mark = self.get_mark()
+            self.forward(end + 1 - start)
+            return yaml.ScalarToken(quoted, False, mark, self.get_mark(), style)
+        return super().scan_flow_scalar(style)
 
 
 def _yaml_entries(text: str, path: Path) -> Iterator[Entry]:

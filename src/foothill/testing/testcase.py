@@ -100,7 +100,7 @@ class TestCase(expecttest.TestCase):
         if not close:
             self._require(False, f"result error: they differ by up to {gaps.max():g}", message)
 
-    def assertEqual(  # type: ignore[override]
+    def assertEqual(
         self,
         x: Any,
         y: Any,
@@ -111,7 +111,7 @@ class TestCase(expecttest.TestCase):
     ) -> None:
         """Numbers and tensors may differ by `prec`, at any depth of containers."""
         if isinstance(prec, str):
-            prec, message = None, prec
+            message, prec = prec, self.precision
         prec = self.precision if prec is None else prec
         exact_dtype = self.exact_dtype if exact_dtype is None else exact_dtype
         scalars = (numbers.Number, np.bool_)
@@ -121,7 +121,8 @@ class TestCase(expecttest.TestCase):
             self._compare_numbers(x, y, prec, message, allow_inf)
         elif isinstance(x, dict) and isinstance(y, dict):
             ordered = all(isinstance(each, collections.OrderedDict) for each in (x, y))
-            super().assertEqual(*(list(d) if ordered else set(d) for d in (x, y)), message)
+            keys: Callable[[Any], object] = list if ordered else set
+            super().assertEqual(keys(x), keys(y), message)
             for key in x:
                 self.assertEqual(x[key], y[key], prec, message, allow_inf, exact_dtype)
         elif all(_is_sequence(each) for each in (x, y)):
@@ -147,7 +148,7 @@ class TestCase(expecttest.TestCase):
             gap = _distance(x, y.to(x.dtype)).max()  # In the first one's dtype, as the vendor's.
             self._require(gap <= prec, f"Tensors differ by {gap:g}, more than {prec}", message)
 
-    def assertNotEqual(  # type: ignore[override]
+    def assertNotEqual(
         self, x: Any, y: Any, prec: float | str | None = None, message: str = ""
     ) -> None:
         try:

@@ -145,7 +145,7 @@ def on_device(op: Any, arguments: Any) -> Any:
 def replayed(op: Any, arguments: Any) -> Any:
     """The op's results from a replay. Its inputs hold zeros while it is captured."""
     fixed = on_device(op, arguments)
-    storages = [
+    storages: list[Any] = [
         tensor.untyped_storage() for tensor in tensors(fixed) if tensor.device.type == DEVICE
     ]
     contents = [storage.clone() for storage in storages]

@@ -35,6 +35,7 @@ def train(info: Any, keywords: Any, device: str, dtype: torch.dtype) -> Any:
 
 
 def cases() -> Iterator[Any]:
+    info: Any
     for info in optim_db:
         if not info.only_supports_sparse_grads:
             for implementation in ("for-loop", *info.supported_impls):

@@ -65,7 +65,7 @@ class Pool:
         if settings.slow:
             variables["PYTORCH_TEST_WITH_SLOW"] = "1"
         inherited = filter(None, variables.get("PYTHONPATH", "").split(os.pathsep))
-        folders = [str(Path(folder).absolute()) for folder in (*search_path, *inherited)]
+        folders = [str(Path(folder).absolute()) for folder in [*map(str, search_path), *inherited]]
         return variables | {"PYTHONPATH": os.pathsep.join(folders)}
 
     def __enter__(self) -> Pool:

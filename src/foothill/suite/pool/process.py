@@ -112,8 +112,10 @@ class Process:
         """Reads output until a channel has a message or has closed. False if time runs out."""
         deadline = time.monotonic() + seconds
         poll = select.poll()
-        for source in (*channels, *([self._pipe] if self._pipe_is_open else [])):
-            poll.register(source, select.POLLIN)
+        for channel in channels:
+            poll.register(channel, select.POLLIN)
+        if self._pipe_is_open:
+            poll.register(self._pipe, select.POLLIN)
         while not any(channel.has_message() for channel in channels):
             left = deadline - time.monotonic()
             ready = dict(poll.poll(1000 * min(max(left, 0), _LONGEST_POLL)))

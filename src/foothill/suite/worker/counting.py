@@ -45,7 +45,7 @@ class _Watcher(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, device: str) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._device = device
         self.ops = 0
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 import sys
+from typing import Any
 
 import torch
 
@@ -12,7 +13,7 @@ import torch
 def main(device: str) -> None:
     if device == "npu" and not hasattr(torch, "npu"):
         importlib.import_module("torch_npu")
-    module = getattr(torch, torch.device(device).type, None)
+    module: Any = getattr(torch, torch.device(device).type, None)
     count = module.device_count() if hasattr(module, "device_count") else 1
     if count == 0:
         raise RuntimeError("no card is visible")
