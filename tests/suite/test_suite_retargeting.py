@@ -58,6 +58,25 @@ def test_any_other_device(check):
     assert run.summary["settings"][0]["emulator"] is None
 
 
+def test_a_vendor_style_script_obeys_the_disabled_list(python, tmp_path):
+    (tmp_path / "disabled.json").write_text('{"test_a_npu (__main__.TestXPRIVATEUSE1)": ["", []]}')
+    source = """
+        import unittest, torch_npu.testing
+        from torch.testing._internal.common_device_type import instantiate_device_type_tests
+        from torch.testing._internal.common_utils import TestCase
+
+        class TestX(TestCase):
+            def test_a(self, device): self.fail()
+            def test_b(self, device): self.assertEqual(device, "npu:0")
+
+        instantiate_device_type_tests(TestX, globals())
+        unittest.main()
+    """
+    printed = python(source, env={"DISABLED_TESTS_FILE": str(tmp_path / "disabled.json")}).stderr
+    assert "Ran 2 tests" in printed
+    assert "OK (skipped=1)" in printed
+
+
 def test_transfer_to_npu(python):
     source = """
         import io, torch, torch_npu
