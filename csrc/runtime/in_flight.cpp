@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -58,10 +59,10 @@ Mark end_of(c10::Stream stream) {
     return nullptr;
   }
   const Lock lock;
-  const std::vector<Mark>& entries = unsettled();
-  const auto last = std::find_if(entries.rbegin(), entries.rend(),
-                                 [stream](const Mark& entry) { return entry->stream == stream; });
-  return last == entries.rend() ? nullptr : *last;
+  const auto entries = unsettled() | std::views::reverse;
+  const auto last = std::ranges::find_if(
+      entries, [stream](const Mark& entry) { return entry->stream == stream; });
+  return last == entries.end() ? nullptr : *last;
 }
 
 bool is_done(const Mark& mark) {

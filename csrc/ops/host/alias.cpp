@@ -64,6 +64,14 @@ at::Tensor frozen(const at::TensorBase& tensor, c10::Device device) {
                  tensor.storage_offset());
 }
 
+bool is_unique(const at::TensorBase& tensor) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  const c10::Storage& storage = impl.unsafe_storage();
+  return tensor.use_count() == 1 && storage.use_count() == 1 && impl.autograd_meta() == nullptr &&
+         impl.pyobj_slot()->load_pyobj() == nullptr &&
+         storage.unsafeGetStorageImpl()->pyobj_slot()->load_pyobj() == nullptr;
+}
+
 void copy_geometry(const c10::TensorImpl& from, c10::TensorImpl& to, std::int64_t offset) {
   if (to.sizes() != from.sizes() || to.strides() != from.strides() ||
       to.storage_offset() != offset) {

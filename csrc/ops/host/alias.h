@@ -20,6 +20,9 @@ at::Tensor rebased(const at::TensorBase& tensor, c10::Storage storage, std::int6
 /// nothing alive, and does not follow its tensor's storage anywhere.
 at::Tensor frozen(const at::TensorBase& tensor, c10::Device device);
 
+/// Whether nobody else can see the tensor or its storage change.
+bool is_unique(const at::TensorBase& tensor);
+
 /// Gives `to` the sizes, strides and lazy bits of `from`, and the offset.
 void copy_geometry(const c10::TensorImpl& from, c10::TensorImpl& to, std::int64_t offset);
 

@@ -5,6 +5,7 @@
 
 #include "ops/access.h"
 #include "ops/host/alias.h"
+#include "ops/host/spare_aliases.h"
 #include "ops/host/staging.h"
 #include "ops/unsupported.h"
 #include "runtime/memory/allocator.h"
@@ -41,15 +42,16 @@ at::Tensor shared(c10::TensorImpl* tensor) {
       c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor));
 }
 
-/// Whether nobody else can see the tensor or its storage change device.
-bool is_unique(const at::Tensor& tensor) {
-  const c10::TensorImpl* impl = tensor.unsafeGetTensorImpl();
-  return tensor.use_count() == 1 && tensor.storage().use_count() == 1 &&
-         impl->autograd_meta() == nullptr && impl->pyobj_slot()->load_pyobj() == nullptr &&
-         storage_of(impl)->pyobj_slot()->load_pyobj() == nullptr;
-}
-
 }  // namespace
+
+Frame::~Frame() {
+  if (uses_spares()) {
+    for (Entry& entry : entries_) {
+      entry.storage = {};
+      spare_aliases::give_back(std::move(entry.alias));
+    }
+  }
+}
 
 at::Tensor Frame::alias(const at::Tensor& tensor, bool written) {
   c10::TensorImpl* const impl = tensor.unsafeGetTensorImpl();
@@ -58,16 +60,12 @@ at::Tensor Frame::alias(const at::Tensor& tensor, bool written) {
     return same->alias;
   }
   check_bounds(tensor);
-  const Entry* sibling = find(storage_of(impl));
-  c10::Storage storage = sibling != nullptr ? sibling->storage
-                         : staged_          ? staging_storage(*storage_of(impl))
-                                            : host_storage(*storage_of(impl), may_escape_);
-  at::Tensor alias = rebased(tensor, storage, tensor.storage_offset());
+  at::Tensor alias = new_alias(tensor);
   if (impl->is_wrapped_number()) {
     alias.unsafeGetTensorImpl()->set_wrapped_number(true);
   }
   entries_.push_back(
-      {.tensor = impl, .alias = alias, .storage = std::move(storage), .written = written});
+      {.tensor = impl, .alias = alias, .storage = alias.storage(), .written = written});
   index_last_entry();
   return alias;
 }
@@ -135,6 +133,18 @@ at::Tensor Frame::adopt(at::Tensor result, c10::Stream stream, runtime::Accesses
     add_access(new_writes, adopted, /*write=*/true);
   }
   return adopted;
+}
+
+at::Tensor Frame::new_alias(const at::Tensor& tensor) {
+  c10::StorageImpl& device = *storage_of(tensor.unsafeGetTensorImpl());
+  if (const Entry* sibling = find(&device)) {
+    return rebased(tensor, sibling->storage, tensor.storage_offset());
+  }
+  if (uses_spares()) {
+    return spare_aliases::take(tensor);
+  }
+  return rebased(tensor, staged_ ? staging_storage(device) : host_storage(device, may_escape_),
+                 tensor.storage_offset());
 }
 
 Frame::Entry* Frame::find(const void* tensor_or_storage) {

@@ -25,6 +25,9 @@ class Frame {
  public:
   /// With `may_escape`, an alias stays valid if the kernel keeps it.
   explicit Frame(bool may_escape) : may_escape_(may_escape) {}
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+  ~Frame();
 
   at::Tensor alias(const at::Tensor& tensor, bool written);
 
@@ -48,6 +51,8 @@ class Frame {
     bool written;
   };
 
+  bool uses_spares() const { return !may_escape_ && !staged_; }
+  at::Tensor new_alias(const at::Tensor& tensor);
   /// An entry whose tensor, or whose tensor's storage, is at that address.
   Entry* find(const void* tensor_or_storage);
   void index_last_entry();
