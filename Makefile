@@ -46,6 +46,7 @@ benchmark: develop
 	python benchmarks/checks.py
 	python benchmarks/graphs.py
 	python benchmarks/fused.py
+	python benchmarks/suite.py
 	python benchmarks/distributed.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 

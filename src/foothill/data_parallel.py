@@ -12,7 +12,7 @@ Streams = Sequence[torch.Stream | None] | None
 
 
 def _device(index: int | None) -> torch.device:
-    return torch.device("cpu") if index == -1 else torch.device("npu", index)
+    return torch.device("npu" if index is None else "cpu" if index == -1 else f"npu:{index}")
 
 
 def broadcast(tensor: Tensor, devices: Sequence[int]) -> list[Tensor]:
