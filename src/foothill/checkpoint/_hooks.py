@@ -14,7 +14,7 @@ def call_with_hooks(
 ) -> _Result:
     """As under `saved_tensors_hooks`. An interrupt within that class's Python methods would keep
     the hooks for good, and so break every later backward of a notebook."""
-    if not _autograd._saved_tensors_hooks_is_enabled():
+    if not _autograd._saved_tensors_hooks_is_enabled():  # type: ignore[attr-defined]
         raise RuntimeError(_autograd._saved_tensors_hooks_get_disabled_error_message())
     try:
         _autograd._push_saved_tensors_default_hooks(pack, unpack)
