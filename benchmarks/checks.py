@@ -18,21 +18,21 @@ def main() -> None:
     harness.describe_machine()
     harness.header("Work", "checks off", "checker", "CUDA's sanitizer", "goal, at most")
     for name, goal in GOALS.items():
-        title, steps, rounds, _ = WORK[name]
+        title, turns, _ = WORK[name]
         work = [WORKER, name, "npu"]
         # The sanitizer takes its turns apart: they are long enough to cool the others' caches.
-        reports = interleave({"off": [*UNCHECKED, *work], "on": [*CHECKED, *work]}, steps, rounds)
+        reports = interleave({"off": [*UNCHECKED, *work], "on": [*CHECKED, *work]}, *turns)
         peer = {"off": [*UNCHECKED, *work], "on": [*UNCHECKED, *work, "--sanitizer"]}
         ratios = [
-            ratio(each, "on", "off") for each in (reports, interleave(peer, steps // 10 or 1, 7))
+            ratio(each, "on", "off") for each in (reports, interleave(peer, turns[0] // 10 or 1, 7))
         ]
         row(title, duration(median(reports, "off")), *(f"{value:.2f}" for value in ratios), goal)
 
     harness.header("Work", "checks off", "limits", "goal, at most")
     for name, goal in (("large", 1.02), ("small", "")):
-        title, steps, rounds, _ = WORK[name]
+        title, turns, _ = WORK[name]
         work = [WORKER, name, "npu"]
-        reports = interleave({"off": [*UNCHECKED, *work], "on": [*LIMITED, *work]}, steps, rounds)
+        reports = interleave({"off": [*UNCHECKED, *work], "on": [*LIMITED, *work]}, *turns)
         row(title, duration(median(reports, "off")), f"{ratio(reports, 'on', 'off'):.2f}", goal)
 
     harness.header("Two streams write", "100 slices, per op", "10,000 slices", "ratio")

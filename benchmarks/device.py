@@ -16,23 +16,23 @@ BUILT = HERE.parent / "build" / "dev" / "benchmarks"
 WORKER = str(HERE / "workloads.py")
 UNCHECKED = under_foothill("--races", "off", "--limits", "off")
 
-# Title, steps per round, rounds, goal.
+# Title; steps per round, rounds and starts; goal.
 WORK = {
-    "large": ("Llama step, hidden 256", 2, 15, 0.95),
-    "small": ("Llama step, hidden 32", 20, 60, 1.20),
-    "add": ("`a + b`, four elements", 20_000, 60, 1.7),
+    "large": ("Llama step, hidden 256", (1, 40, 1), 0.95),
+    "small": ("Llama step, hidden 32", (10, 40, 3), 1.20),
+    "add": ("`a + b`, four elements", (10_000, 40, 3), 1.7),
 }
 
 
 def compare(name: str) -> None:
-    title, steps, rounds, goal = WORK[name]
+    title, turns, goal = WORK[name]
     on_npu = [*UNCHECKED, WORKER, name, "npu"]
     commands = {
         "cpu": [sys.executable, WORKER, name, "cpu"],
         "npu": on_npu,
         "copying": [*on_npu, "--library", str(BUILT / "libcopying_fallback.so")],
     }
-    reports = interleave(commands, steps, rounds)
+    reports = interleave(commands, *turns)
 
     def ratios(key: str) -> list[str]:
         return [f"{ratio(reports, other, 'cpu', key):.2f}" for other in ("npu", "copying")]

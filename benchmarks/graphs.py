@@ -17,11 +17,11 @@ def main() -> None:
     harness.describe_machine()
     harness.header("Compiled", "CPU", *MODES, "goal, at most")
     for name in ("large", "small"):
-        title, steps, rounds, _ = WORK[name]
+        title, turns, _ = WORK[name]
         commands = {"cpu": [sys.executable, WORKER, f"compiled-{name}", "cpu"]} | {
             mode: [*python, WORKER, f"compiled-{name}", "npu"] for mode, python in MODES.items()
         }
-        reports = interleave(commands, steps, rounds)
+        reports = interleave(commands, *turns)
         ratios = [f"{ratio(reports, mode, 'cpu'):.2f}" for mode in MODES]
         row(title, duration(median(reports, "cpu")), *ratios, 1.10)
 

@@ -53,15 +53,24 @@ def _worker(command: Sequence[str]) -> Iterator[Callable[[int], dict[str, float]
 Rounds = dict[str, list[dict[str, float]]]
 
 
-def interleave(commands: Mapping[str, Sequence[str]], steps: int, rounds: int) -> Rounds:
-    """Each worker's report for each round, after one round of warming up."""
-    with contextlib.ExitStack() as stack:
-        workers = {name: stack.enter_context(_worker(line)) for name, line in commands.items()}
-        reports: Rounds = {name: [] for name in workers}
-        for _ in range(1 + rounds):
-            for name, ask in workers.items():
-                reports[name].append(ask(steps))
-    return {name: each[1:] for name, each in reports.items()}
+def interleave(
+    commands: Mapping[str, Sequence[str]], steps: int, rounds: int, starts: int = 1
+) -> Rounds:
+    """Each worker's report for each round, after one round of warming up.
+
+    The layout of a process's memory moves small ops by a few percent. `starts` evens that out, by
+    doing it all again with new processes.
+    """
+    reports: Rounds = {name: [] for name in commands}
+    for _ in range(starts):
+        with contextlib.ExitStack() as stack:
+            workers = {name: stack.enter_context(_worker(line)) for name, line in commands.items()}
+            for ask in workers.values():
+                ask(max(steps, 2))
+            for _ in range(rounds):
+                for name, ask in workers.items():
+                    reports[name].append(ask(steps))
+    return reports
 
 
 def median(reports: Rounds, name: str, key: str = "seconds") -> float:
