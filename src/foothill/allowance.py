@@ -39,6 +39,7 @@ def allow(*, op: str | None = None, at: str | os.PathLike[str] | None = None) ->
     place = re.fullmatch(r"(.*?)(?::(\d{1,9}))?", os.fspath(at or "").strip(), re.DOTALL)
     assert place is not None  # The pattern matches any text.
     path = place[1].replace("\\", "/").removeprefix("./").strip("/")
+    path = path.encode(errors="replace").decode()  # As findings spell a name that is not UTF-8.
     name = (op or "").strip()
     if not path and (at is not None or not name):
         raise ValueError(

@@ -213,3 +213,15 @@ def test_the_devices_own_api_does_not_break_a_graph():
             return (x @ x).cpu().npu() if torch.npu.is_available() and x.is_npu else x
 
     assert function(torch.ones(2, 2).npu()).dtype == torch.bfloat16
+
+
+def test_a_replayed_graph_can_be_called_from_several_streams():
+    double = torch.compile(lambda x: x * 2, backend="npugraph_ex")
+    x = torch.arange(4, device="npu")
+    torch.npu.synchronize()
+    results = []
+    for stream in [torch.npu.Stream(), torch.npu.Stream()] * 3:
+        with torch.npu.stream(stream):
+            results.append(double(x))
+    torch.npu.synchronize()
+    assert [result.tolist() for result in results] == [[0, 2, 4, 6]] * 6

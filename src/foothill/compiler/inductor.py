@@ -25,6 +25,8 @@ _REPLAYED = " replayed"
 
 # Inductor takes any device that it does not know for a GPU, and reads these settings for it.
 _AS_FOR_THE_CPU = {"cuda_backend": "cpp", "split_reductions": False, "triton.cudagraphs": False}
+# It would move convolutions to channels_last, and a card's results are contiguous.
+_AS_FOR_A_CARD = {"layout_optimization": False}
 
 
 class _KernelGroup(cpp.KernelGroup):
@@ -139,7 +141,7 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
         _C.skip_frames_in(cache_dir())
         patches = dict(config_patches or {})
         replayed = patches.get("triton.cudagraphs", config.triton.cudagraphs)
-        patches |= _AS_FOR_THE_CPU
+        patches |= _AS_FOR_THE_CPU | _AS_FOR_A_CARD
         tag += f"{_TAG}{_source_digest()} level {_C.deterministic_level()}"
         tag += f" limits {_C.limits_enforced()} {os.environ.get('TORCH_NPU_USE_COMPATIBLE_IMPL')}"
         tag += _REPLAYED if replayed else ""

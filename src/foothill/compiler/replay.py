@@ -94,6 +94,7 @@ class Replayer:
         self.stream = npu.Stream(device, priority=-1)
         self.pool = npu.graph_pool_handle()
         self._recordings: dict[Hashable, _Recording | None] = {}
+        self._last_replay = npu.Event()
         self._can_capture = True
         self._lock = threading.RLock()
 
@@ -107,7 +108,11 @@ class Replayer:
         if self._can_capture and not npu.is_current_stream_capturing():
             with self._lock:
                 if recording := self._recording_for(inputs):
+                    # Callers on different streams share the recordings' memory.
+                    stream = npu.current_stream(self.stream.device)
+                    stream.wait_event(self._last_replay)
                     outputs = recording(inputs)
+                    self._last_replay.record(stream)
                     inputs.clear()
                     return outputs
         return self.function(inputs)
