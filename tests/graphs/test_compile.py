@@ -225,3 +225,21 @@ def test_a_replayed_graph_can_be_called_from_several_streams():
             results.append(double(x))
     torch.npu.synchronize()
     assert [result.tolist() for result in results] == [[0, 2, 4, 6]] * 6
+
+
+@pytest.mark.parametrize("backend", ["npu", "npugraph_ex"])
+def test_a_checkpoint_recomputes_the_same_dropout(backend):
+    def block(x):
+        return torch.nn.functional.dropout(x * 1, 0.5) * x
+
+    compiled = torch.compile(
+        lambda x: torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False), backend=backend
+    )
+    masks = set()
+    for _ in range(4):
+        x = torch.ones(64, device="npu", requires_grad=True)
+        result = compiled(x)
+        result.sum().backward()
+        assert torch.equal(x.grad, 2 * result)
+        masks.add(tuple(result.tolist()))
+    assert len(masks) == 4

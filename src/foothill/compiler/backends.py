@@ -17,12 +17,13 @@ def _compile(
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch._aot_autograd.utils import make_boxed_func
 
-    from foothill.compiler import levels, limits
+    from foothill.compiler import levels, limits, recomputed_random
     from foothill.compiler.replay import Replayer, only_card
 
     def run(graph: torch.fx.GraphModule, _inputs: Sequence[Any]) -> Any:
+        needs_the_host = recomputed_random.adapt(graph)
         function = limits.exempt(make_boxed_func(graph.forward))
-        card = only_card(graph.graph) if replay else None
+        card = only_card(graph.graph) if replay and not needs_the_host else None
         return function if card is None else Replayer(function, card)
 
     limits.judge(module)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -147,7 +147,11 @@ def only_card(graph: torch.fx.Graph) -> int | None:
 
 
 def devices_in(graph: torch.fx.Graph) -> set[torch.device]:
-    values = [node.meta.get("val", node.meta.get("example_value")) for node in graph.nodes]
+    return devices_of(graph.nodes)
+
+
+def devices_of(nodes: Iterable[torch.fx.Node]) -> set[torch.device]:
+    values = [node.meta.get("val", node.meta.get("example_value")) for node in nodes]
     return {
         leaf.device for leaf in torch.utils._pytree.tree_leaves(values) if isinstance(leaf, Tensor)
     }
