@@ -35,8 +35,8 @@ void register_remaining_ops(torch::Library& library) {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name :
        dispatcher.getAllOpNamesForDispatchKey(c10::DispatchKey::CPU)) {
-    if (name.name.starts_with("aten::") &&
-        !dispatcher.findOp(name).value().hasKernelForDispatchKey(kNpuKey)) {
+    const auto op = name.name.starts_with("aten::") ? dispatcher.findOp(name) : std::nullopt;
+    if (op && !op->hasKernelForDispatchKey(kNpuKey)) {
       library.impl(c10::toString(name).c_str(), host_kernel());
     }
   }

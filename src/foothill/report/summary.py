@@ -40,7 +40,7 @@ def summarise(
         "command": list(command),
         "exit_code": exit_code,
         "complete": complete,
-        "chip": options.chip,
+        "chip": options.chip if options.driver == "emulator" else "a real card",
         "settings": {"races": options.races, "limits": options.limits},
         "processes": len({record.process for record in everything}),
         **{
