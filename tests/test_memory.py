@@ -177,7 +177,7 @@ def test_a_temporary_larger_than_the_card_is_no_problem(python):
         images, filters = torch.ones(1, 8, 256, 256).double(), torch.ones(1, 8, 5, 5).double()
         assert torch.conv2d(images.npu(), filters.npu()).max().item() == 200
     """
-    python(source, ["--memory", "24MiB"])
+    python(source, ["--memory", "24MiB", "--limits", "off"])
 
 
 def test_allocator_settings(python):

@@ -1,5 +1,6 @@
 """Trouble at every point of a training step, and sizes far beyond the usual."""
 
+import contextlib
 import copy
 import gc
 from concurrent.futures import ThreadPoolExecutor
@@ -48,6 +49,19 @@ def resizing():
     return out.resize_(2**18)[:9].tolist(), [each.max().item() for each in doubled]
 
 
+def fill_the_gaps():
+    """Tensors that take all the room that earlier tests have left in their segments."""
+    torch.npu.empty_cache()
+    reserved, capacity = torch.npu.memory_reserved(), torch.npu.mem_get_info()[1]
+    torch.npu.set_per_process_memory_fraction(reserved / capacity)
+    ballast = []
+    for size in (2**24, 2**20, 2**16):
+        with contextlib.suppress(torch.OutOfMemoryError):
+            while True:
+                ballast.append(torch.empty(size, dtype=torch.uint8, device="npu"))
+    return ballast
+
+
 @pytest.mark.parametrize("work", [training, captured_training, resizing])
 def test_running_out_of_memory_anywhere_leaks_nothing_and_spoils_nothing(work):
     def settle():
@@ -57,8 +71,9 @@ def test_running_out_of_memory_anywhere_leaks_nothing_and_spoils_nothing(work):
 
     expected, capacity, failures = work(), torch.npu.mem_get_info()[1], 0
     gc.collect()
-    before = settle()
     try:
+        _ballast = fill_the_gaps()
+        before = settle()
         while True:
             torch.npu.set_per_process_memory_fraction((before[1] + failures * 2**21) / capacity)
             try:

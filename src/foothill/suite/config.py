@@ -14,6 +14,7 @@ import yaml
 from foothill.suite import files, limits
 from foothill.suite.errors import SuiteError
 
+_MOST_NESTING = 50
 _JSON_PUNCTUATION = re.compile(r"[\s{:,]*")
 
 
@@ -73,6 +74,17 @@ def _past_punctuation(text: str, position: int) -> int:
 
 
 class _Loader(yaml.SafeLoader):
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Python's own limit is no guard: Dynamo raises it."""
+        self._depth += 1
+        if self._depth > _MOST_NESTING:
+            raise ValueError("it is nested too deeply")
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
     def scan_flow_scalar(self, style: str) -> Any:
         """Reads "test\\nn\\test_x.py" as the path that was meant, and not as two escapes."""
         start = self.pointer
@@ -89,9 +101,8 @@ def _yaml_entries(text: str, path: Path) -> Iterator[Entry]:
     loader = _Loader(text)
     try:
         root = loader.get_single_node()
-    except (RecursionError, ValueError, OverflowError) as error:  # The last two from `\\U` escapes.
-        problem = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise SuiteError(f"{path}, line {loader.line + 1}: {problem}") from None
+    except (ValueError, OverflowError) as error:  # Both also come from `\\U` escapes.
+        raise SuiteError(f"{path}, line {loader.line + 1}: {error}") from None
     if root is None or root.tag.endswith(":null"):
         return
     if not isinstance(root, yaml.MappingNode):
