@@ -9,9 +9,6 @@ endif()
 include(GoogleTest)
 
 add_subdirectory(cann_double)
-# Optimising the tests would take longer than running them.
-add_compile_options(-O0)
-
 # Linked, so that the driver finds them without a search path.
 set(cann_double -Wl,--no-as-needed ascend_hal ascendcl nnopbase opapi)
 
@@ -28,7 +25,7 @@ function(add_sanitized_tests name sanitizers)
   add_executable(${name} ${plain_sources})
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 UNITY_BUILD_RELOCATABLE ON)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
-  target_compile_options(${name} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_compile_options(${name} PRIVATE -O1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
   target_link_options(${name} PRIVATE -fsanitize=${sanitizers})
   target_link_libraries(${name} PRIVATE GTest::gtest_main ${CMAKE_DL_LIBS} ${cann_double})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST TEST_PREFIX ${name}.)
@@ -42,6 +39,8 @@ set_target_properties(tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_executable(runtime_tests
   allocator_test.cpp block_cache_test.cpp copy_test.cpp dtype_table_test.cpp on_the_double.cpp)
 set_target_properties(runtime_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_RELOCATABLE ON)
+# Optimising these would take longer than running them.
+target_compile_options(runtime_tests PRIVATE -O0)
 target_link_libraries(runtime_tests PRIVATE foothill_ops GTest::gtest_main ${cann_double})
 
 gtest_discover_tests(runtime_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
