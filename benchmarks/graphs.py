@@ -21,7 +21,7 @@ def main() -> None:
         commands = {"cpu": [sys.executable, WORKER, f"compiled-{name}", "cpu"]} | {
             mode: [*python, WORKER, f"compiled-{name}", "npu"] for mode, python in MODES.items()
         }
-        reports = interleave(commands, *turns)
+        reports = interleave(commands, *turns[:2])  # One start: compiling is slow.
         ratios = [f"{ratio(reports, mode, 'cpu'):.2f}" for mode in MODES]
         row(title, duration(median(reports, "cpu")), *ratios, 1.10)
 

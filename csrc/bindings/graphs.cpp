@@ -1,5 +1,6 @@
 // Deterministic levels, graph pools, and compiled kernels.
 
+#include <ATen/ops/empty_strided.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <memory>
@@ -68,6 +69,21 @@ void launch(const py::object& kernel, std::string_view uses, const py::tuple& ar
                    .record = record});
 }
 
+at::DimVector dimensions(const py::tuple& numbers) {
+  at::DimVector result;
+  for (const py::handle number : numbers) {
+    result.push_back(number.cast<std::int64_t>());
+  }
+  return result;
+}
+
+/// For Inductor's buffers. Parsing the arguments of `torch.empty_strided` takes longer than this.
+at::Tensor new_buffer(const py::tuple& sizes, const py::tuple& strides, at::ScalarType dtype,
+                      c10::DeviceIndex device) {
+  return at::empty_strided(dimensions(sizes), dimensions(strides),
+                           at::dtype(dtype).device(runtime::kNpu, device));
+}
+
 }  // namespace
 
 void bind_graphs(py::module_& module) {
@@ -78,6 +94,7 @@ void bind_graphs(py::module_& module) {
   define(module, "deterministic_scope_depth", &runtime::deterministic_scope_depth);
   define(module, "new_pool_id", &runtime::new_pool_id);
   define(module, "launch", &launch);
+  define(module, "new_buffer", &new_buffer);
 }
 
 }  // namespace foothill::bindings

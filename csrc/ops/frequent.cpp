@@ -61,6 +61,7 @@ void register_frequent_ops(torch::Library& library) {
                    op::zero_>(library);
   register_unboxed<op::neg, op::sqrt, op::rsqrt, op::sin, op::cos, op::relu, op::threshold_backward,
                    op::silu, op::silu_backward, op::gelu, op::gelu_backward>(library);
+  register_unboxed<op::mm_out, op::bmm_out, op::addmm_out>(library);  // Inductor's forms.
   register_unboxed<op::mm, op::bmm, op::addmm, op::cat, op::sum_dim_IntList, op::mean_dim,
                    op::_softmax, op::_softmax_backward_data, op::_log_softmax,
                    op::_log_softmax_backward_data, op::native_layer_norm>(library);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from foothill.compiler import levels, limits, replay
 # In the tag that Inductor and AOTAutograd put in the keys of their caches on disk.
 _TAG = " foothill "
 _REPLAYED = " replayed"
+# Inductor's line for a device that it does not know. It is slow, and forgets which card.
+_ALLOCATION = re.compile(r"= empty_strided\((.*), device='npu', dtype=([\w.]+)\)")
 
 # Inductor takes any device that it does not know for a GPU, and reads these settings for it.
 _AS_FOR_THE_CPU = {"cuda_backend": "cpp", "split_reductions": False, "triton.cudagraphs": False}
@@ -70,7 +73,8 @@ class _Scheduling(cpp.CppScheduling):
 class _OnCard(wrapper.PythonWrapperCodegen):
     def make_allocation(self, name: str, device: torch.device, *args: Any, **kwargs: Any) -> str:
         line: str = super().make_allocation(name, device, *args, **kwargs)  # type: ignore[no-untyped-call]
-        return line.replace("device='npu'", f"device='{device}'")
+        index = -1 if device.index is None else device.index
+        return _ALLOCATION.sub(rf"= new_npu_buffer(\1, \2, {index})", line)
 
 
 class _SubgraphWrapper(_OnCard, wrapper.SubgraphPythonWrapperCodegen):
@@ -85,6 +89,7 @@ class _Wrapper(_OnCard):
     def write_header(self) -> None:
         super().write_header()
         self.header.writeline("from foothill._C import launch as launch_on_npu")
+        self.header.writeline("from foothill._C import new_buffer as new_npu_buffer")
 
     def generate_after_suffix(self, result: Any) -> None:
         super().generate_after_suffix(result)
