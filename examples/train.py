@@ -109,6 +109,8 @@ def main() -> None:
 
     torch.manual_seed(0)
     torch_npu.npu.set_device(DEVICE)
+    # A card has no kernel for the encoder's fast path in eval, and would run it on the CPU.
+    torch.backends.mha.set_fastpath_enabled(False)
     print(f"training on {torch.npu.get_device_name()}")
     with tempfile.TemporaryDirectory() as folder, tqdm(total=steps, unit="step") as progress:
         checkpoint = Path(folder) / "checkpoint.pt"
