@@ -27,7 +27,7 @@ class Dice {
 
   /// Any strides at all: broadcast, overlapping or interleaved.
   View view() {
-    const std::int64_t itemsize = std::int64_t{1} << static_cast<unsigned>(below(3));
+    const std::int64_t itemsize = 1U << static_cast<unsigned>(below(3));
     const std::int64_t start = below(100);
     std::vector<std::int64_t> sizes(below(4));
     std::vector<std::int64_t> strides(sizes.size());
