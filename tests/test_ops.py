@@ -1,4 +1,4 @@
-"""How ops behave on the device, beyond the values that tests/parity compares."""
+"""How ops behave on the device, beyond the values that the bundled suite compares."""
 
 import copy
 
