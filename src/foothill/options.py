@@ -143,7 +143,9 @@ def resolve(given: Mapping[str, object] | None = None) -> Options:
         if raw is not None:
             values[option.name] = option.parse(str(raw).strip())
             if values[option.name] is None:
-                shown = repr(raw) if len(repr(raw)) <= _MOST_SHOWN else f"{raw!r:.{_MOST_SHOWN}}..."
+                shown = repr(raw)
+                if len(shown) > _MOST_SHOWN:
+                    shown = f"{shown[:_MOST_SHOWN]}..."
                 raise OptionError(f"{source} must be {option.accepts()}, but got {shown}")
             sources[option.name] = source
     if values.get("driver") == "cann":
