@@ -17,12 +17,13 @@ EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 demo: .venv/built
 	foothill run -- python examples/train.py
 
-test: lint test-cpp test-python
+test: test-cpp test-python
 
 lint: develop
 	ruff check .
 	ruff format --check .
 	mypy
+	lint-imports
 	clang-format --dry-run --Werror $(CXX_FILES)
 	run-clang-tidy.py -quiet -j $(JOBS) -p $(BUILD) '^(?!.*/_deps/)'
 
@@ -51,10 +52,10 @@ benchmark: develop
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 
 schema: develop
-	foothill run -- python tests/api_schema.py
+	foothill run -- python tools/api_schema.py
 
 coverage-page: develop
-	foothill run -- python tests/names/coverage_page.py
+	foothill run -- python tools/coverage_page.py
 
 develop: .venv/built-for-tests
 

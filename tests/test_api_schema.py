@@ -15,7 +15,7 @@ def schemas(python):
         torch.npu.set_device = lambda index: None
         print(json.dumps([whole, api_schema.current()]))
     """
-    return json.loads(python(source, cwd=Path(__file__).parent).stdout)
+    return json.loads(python(source, cwd=Path(api_schema.__file__).parent).stdout)
 
 
 def test_no_public_name_has_gone_or_changed(schemas):

@@ -8,7 +8,7 @@ from fractions import Fraction
 import pytest
 
 from foothill import OptionError
-from foothill.options import OPTIONS, resolve
+from foothill._base.options import OPTIONS, resolve
 
 # "\udcff" is how Python spells a byte of the environment that is not UTF-8.
 NOISE = [*"0123456789,,::..-+ \t\n[]_ekgGMiB²é\udcff", "9" * 30, "nan", "True"]

@@ -1,7 +1,7 @@
 import pytest
 
 from foothill import OptionError
-from foothill.options import resolve
+from foothill._base.options import resolve
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,14 @@
 Importing this package imports no torch and changes nothing.
 """
 
-from foothill.activation import enable
-from foothill.allowance import allow
-from foothill.errors import LimitError, LimitWarning, RaceError, RaceWarning
-from foothill.options import OptionError
+import sys as _sys
+
+from foothill._base import errors as _errors
+from foothill._base import options as _options
+from foothill._base.allowance import allow
+from foothill._base.errors import LimitError, LimitWarning, RaceError, RaceWarning
+from foothill._base.options import OptionError
+from foothill._startup.activation import enable
 
 __all__ = [
     "LimitError",
@@ -17,3 +21,7 @@ __all__ = [
     "allow",
     "enable",
 ]
+
+# Release 0.1 defined its exceptions under these paths. The compiled core imports the first.
+_sys.modules[f"{__name__}.errors"] = _errors
+_sys.modules[f"{__name__}.options"] = _options

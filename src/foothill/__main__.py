@@ -1,5 +1,5 @@
 import sys
 
-from foothill.cli import main
+from foothill._cli.main import main
 
 sys.exit(main())

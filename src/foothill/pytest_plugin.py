@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from foothill import activation, allowance, options
+from foothill._base import allowance, options
+from foothill._startup import activation
 
 _ALLOWANCES = pytest.StashKey[contextlib.ExitStack]()
 

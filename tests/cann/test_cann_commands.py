@@ -8,7 +8,7 @@ import pytest
 from cann_support import DOUBLE, LIBRARIES, ROOT
 
 from foothill import OptionError
-from foothill.options import resolve
+from foothill._base.options import resolve
 
 FOOTHILL = [sys.executable, "-m", "foothill"]
 

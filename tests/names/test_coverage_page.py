@@ -4,7 +4,7 @@ import coverage_page
 import pytest
 import torch
 
-from foothill import fused
+from foothill import ops
 
 
 def test_the_page_is_current(command, tmp_path):
@@ -16,8 +16,8 @@ def test_the_page_is_current(command, tmp_path):
 
 def test_every_fused_op_is_listed_and_has_both_spellings():
     listed = {row["name"] for row in coverage_page.vendor_names()}
-    assert {f"torch_npu.{name}" for name in fused.__all__} <= listed
-    assert [name for name in fused.__all__ if not hasattr(torch.ops.npu, name)] == ["Format"]
+    assert {f"torch_npu.{name}" for name in ops.__all__} <= listed
+    assert [name for name in ops.__all__ if not hasattr(torch.ops.npu, name)] == ["Format"]
 
 
 @pytest.mark.parametrize(

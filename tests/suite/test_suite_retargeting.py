@@ -3,7 +3,7 @@
 import pytest
 from suite_support import SAMPLES
 
-from foothill import cuda_alias
+from foothill._compat import cuda_alias
 
 
 @pytest.fixture(scope="module")

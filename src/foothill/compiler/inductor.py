@@ -118,6 +118,7 @@ def _source_digest() -> str:
 
 
 def register() -> None:
+    """Gives Inductor the code generators for npu."""
     common.register_backend_for_device("npu", _Scheduling, _Wrapper)
     common.register_device_op_overrides("npu", cpu_device_op_overrides.CpuDeviceOpOverrides())
 

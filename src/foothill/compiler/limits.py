@@ -19,15 +19,15 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves, tree_map
 
 from foothill import _C
-from foothill.errors import LimitError, LimitWarning
-from foothill.standing import Standing, standing_as
+from foothill._base import limit_checks
+from foothill._base.errors import LimitError, LimitWarning
 
 _CHANNELS_LAST = (torch.channels_last, torch.channels_last_3d)
 
 
 def exempt(function: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
     def call(inputs: list[Any]) -> Any:
-        previous = _C.set_standing(Standing.EXEMPT)
+        previous = _C.set_standing(limit_checks.SUSPENDED)  # A `with` costs a microsecond more.
         try:
             return function(inputs)
         finally:
@@ -47,7 +47,7 @@ class _Judging(TorchDispatchMode):
             for leaf in tree_leaves(value)
             if isinstance(leaf, torch.Tensor)
         ]
-        with standing_as(Standing.EXEMPT):
+        with limit_checks.suspended():
             result = func(*args, **kwargs)
         if func.namespace != "prim" and any(map(_is_on_card, tree_leaves((values, result)))):
             channels_last = kwargs.get("memory_format") in _CHANNELS_LAST
@@ -101,14 +101,14 @@ def _try(node: torch.fx.Node) -> None:
         (node.args, node.kwargs), lambda used: tree_map(_concrete, used.meta["example_value"])
     )
     function = getattr(torch.Tensor, node.target) if isinstance(node.target, str) else node.target
-    with standing_as(Standing.TRACED), _Judging():  # type: ignore[no-untyped-call]
+    with limit_checks.including_fake_tensors(), _Judging():  # type: ignore[no-untyped-call]
         _call_from(node.stack_trace or "", functools.partial(function, *args, **kwargs))
 
 
 def _concrete(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         size, stride = (list(map(_concrete, each)) for each in (value.shape, value.stride()))
-        with standing_as(Standing.EXEMPT):
+        with limit_checks.suspended():
             return torch.empty_strided(size, stride, dtype=value.dtype, device=value.device)
     if isinstance(value, torch.SymInt):
         return optimization_hint(value)

@@ -229,4 +229,4 @@ def __getattr__(name: str) -> bool | tuple[torch.Generator, ...]:
     if name == "default_generators":
         count = _C._npu_getDeviceCount() if is_initialized() else 0
         return tuple(_C.default_generator(index) for index in range(count))
-    raise AttributeError(name)  # foothill.missing puts it in words.
+    raise AttributeError(name)  # foothill._base.missing writes the message.

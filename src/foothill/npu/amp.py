@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from foothill._base import limit_checks
+from foothill.npu._deprecated import Standing, standing_as  # noqa: F401
 from foothill.npu.devices import is_bf16_supported
-from foothill.standing import Standing, standing_as
 
 
 class autocast(torch.amp.autocast_mode.autocast):
@@ -35,7 +36,7 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
 
     def unscale_(self, optimizer: torch.optim.Optimizer) -> None:
         # PyTorch's goes through float64, of which a card warns. The vendor's does not.
-        with standing_as(Standing.EXEMPT):
+        with limit_checks.suspended():
             super().unscale_(optimizer)
 
     def _unscale_grads_(self, *args: Any, **kwargs: Any) -> dict[torch.device, torch.Tensor]:

@@ -30,9 +30,11 @@ class NPUGraph:
         self._graph.capture_begin()
 
     def capture_end(self) -> None:
+        """Ends the recording. Every stream that joined the capture must have joined back."""
         self._graph.capture_end()
 
     def replay(self) -> None:
+        """Runs the recorded work on the current stream."""
         self._graph.replay()
 
     def reset(self) -> None:
@@ -40,10 +42,12 @@ class NPUGraph:
         self._graph.reset()
 
     def pool(self) -> Pool:
+        """The id of the graph's memory pool, for another capture to share."""
         first, second = self._graph.pool()
         return first, second
 
     def update(self, cpu_update_input: object) -> None:
+        """Not implemented. On a card, it gives new host arguments to the recorded fused ops."""
         raise NotImplementedError(
             "foothill does not implement NPUGraph.update, nor the fused ops that it updates"
         )
@@ -92,8 +96,10 @@ class graph:
 
 
 def graph_pool_handle() -> Pool:
+    """The id of a new memory pool, for several captures to share."""
     return _C.new_pool_id()
 
 
 def is_current_stream_capturing() -> bool:
+    """Whether the current stream is being recorded. Does not initialise the device."""
     return _C.is_initialized() and bool(streams.current_stream().is_capturing())

@@ -31,6 +31,7 @@ _stream_limits: dict[torch.Stream, dict[str, int]] = {}
 
 
 def set_option(option: dict[str, object]) -> None:
+    """Stores the vendor's options, as text. Only `jitCompile` has an effect here."""
     if not isinstance(option, dict):
         raise TypeError("npu option must be a dict.")
     _options.update({name: str(value) for name, value in option.items()})
@@ -38,21 +39,24 @@ def set_option(option: dict[str, object]) -> None:
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:
+    """Turns the card's JIT compiler on or off. While it is on, dtypes are not checked."""
     set_option({"jitCompile": "enable" if jit_compile else "disable"})
 
 
 def is_jit_compile_false() -> bool:
+    """Whether the card's JIT compiler is off, as it is at first."""
     return _options["jitCompile"] == "disable"
 
 
 def get_stream_limit(stream: torch.Stream) -> dict[str, int]:
+    """How many cube and vector cores a stream may use: by default, all of the card's."""
     card = get_device_properties(_checked(stream).device)
     whole = {"cube_core_num": card.cube_core_num, "vector_core_num": card.vector_core_num}
     return whole | _stream_limits.get(stream, {})
 
 
 def set_stream_limit(stream: torch.Stream, cube_num: int = -1, vector_num: int = -1) -> None:
-    """Limits the cores that a stream's kernels use. -1 leaves a limit as it is."""
+    """Stores a limit on a stream's cores, which has no effect here. -1 leaves one as it is."""
     given = {
         "cube_core_num": operator.index(cube_num),
         "vector_core_num": operator.index(vector_num),
@@ -62,6 +66,7 @@ def set_stream_limit(stream: torch.Stream, cube_num: int = -1, vector_num: int =
 
 
 def reset_stream_limit(stream: torch.Stream) -> None:
+    """Lets a stream use all of the card's cores again."""
     _stream_limits.pop(_checked(stream), None)
 
 

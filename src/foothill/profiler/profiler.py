@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from foothill import missing
+from foothill._base import missing
 from foothill.npu.lifecycle import init
 from foothill.npu.mstx import mstx
 from foothill.npu.streams import current_stream

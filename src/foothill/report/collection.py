@@ -1,9 +1,11 @@
-"""Who gathers the journals: `foothill run`, or else the first process that has the device."""
+"""Gathers the journals of a run, and writes the report.
+
+`foothill run` does this, or else the first process that has the device.
+"""
 
 from __future__ import annotations
 
 import atexit
-import contextlib
 import os
 import shutil
 import sys
@@ -11,7 +13,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from foothill.options import OptionError, Options
+from foothill._base.files import atomic_writer
+from foothill._base.options import OptionError, Options
 
 JOURNALS = "FOOTHILL_JOURNALS"
 # A process that cannot write its journal deletes this file, which works on a full disk too.
@@ -43,7 +46,8 @@ class Collection:
         report = summary.summarise(records, self._options, self._command, exit_code, complete)
         shutil.rmtree(self._folder, ignore_errors=True)
         try:
-            _replace(self._path, pages.render(report, self._path.suffix.lower()))
+            with atomic_writer(self._path) as stream:
+                stream.write(pages.render(report, self._path.suffix.lower()))
         except OSError as error:
             print(pages.render(report, ".md"), file=sys.stderr)
             print(f"foothill: cannot write {self._path}: {error.strerror}", file=sys.stderr)
@@ -60,15 +64,3 @@ def journal_folder(options: Options) -> str:
     if not os.environ.get(JOURNALS):
         atexit.register(Collection(options, sys.orig_argv).finish)
     return os.environ[JOURNALS]
-
-
-def _replace(path: Path, text: str) -> None:
-    """An earlier report stays whole until the new one is."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.draft")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="replace")
-        draft.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

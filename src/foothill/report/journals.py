@@ -12,6 +12,8 @@ _ESCAPES = {"t": "\t", "n": "\n"}
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
+    """One finding or op of one process, with its place in the source and how often it occurred."""
+
     process: int
     count: int
     kind: str
@@ -34,6 +36,7 @@ class Sample:
 
 
 def read(folder: Path) -> Iterator[Entry | Sample]:
+    """Every record of the journals in a folder."""
     for path in sorted(folder.glob("[0-9]*-*")):
         process = int(path.name.partition("-")[0])
         # After the last newline there is at most a line that a full disk cut short.

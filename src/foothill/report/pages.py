@@ -29,6 +29,7 @@ _PLOT_WIDTH, _PLOT_HEIGHT = 800, 120
 
 
 def render(report: Mapping[str, Any], suffix: str) -> str:
+    """The text of the report, in the format that a file's suffix names."""
     if suffix == ".json":
         return json.dumps(report, indent=1) + "\n"
     environment = jinja2.Environment(

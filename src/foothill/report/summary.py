@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from foothill.options import Options
+from foothill._base.options import Options
 from foothill.report.journals import Entry, Sample
 
 FORMAT_VERSION = 1
@@ -33,6 +33,7 @@ def summarise(
     exit_code: int | None,
     complete: bool,
 ) -> dict[str, Any]:
+    """The report, as JSON data: findings merged over processes, and each card's memory."""
     everything = list(records)
     entries = [record for record in everything if isinstance(record, Entry)]
     return {

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from foothill import options
+from foothill._base import options
 from foothill.suite import limits
 
 _USUAL_WORKERS = 4

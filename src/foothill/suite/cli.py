@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from foothill.options import OptionError
+from foothill._base.options import OptionError
 from foothill.suite import arguments, progress
 from foothill.suite.errors import SuiteError, WriteError
 

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
+from foothill._base.files import atomic_writer
+from foothill._base.files import open_text as open_text
 from foothill.suite import limits
 from foothill.suite.errors import SuiteError, WriteError
 
@@ -83,11 +85,6 @@ def check_version(value: Mapping[str, object], path: Path) -> None:
         )
 
 
-def open_text(path: Path, mode: str) -> TextIO:
-    """A test's name or message may hold lone surrogates, which UTF-8 cannot."""
-    return path.open(mode, encoding="utf-8", errors="backslashreplace")  # type: ignore[return-value]
-
-
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Names the file, which the error of a full disk does not."""
@@ -101,19 +98,8 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    with writing(path):
-        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must stay as it is.
-            with open_text(path, "w") as stream:
-                yield stream
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".partial.{os.getpid()}")
-        try:
-            with open_text(partial, "w") as stream:
-                yield stream
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with writing(path), atomic_writer(path) as stream:
+        yield stream
 
 
 def write_text(path: Path, text: str) -> None:

@@ -8,7 +8,7 @@ import importlib.metadata
 import shlex
 from pathlib import Path
 
-from foothill import options
+from foothill._base import options
 from foothill.suite import discovery, prepare, progress, target
 from foothill.suite.cases import Case
 from foothill.suite.pool.pool import Pool

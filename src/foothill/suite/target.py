@@ -12,7 +12,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from foothill import activation, options
+from foothill._base import options
+from foothill._startup import activation
 from foothill.suite import progress
 from foothill.suite.errors import SuiteError
 

@@ -12,22 +12,26 @@ if importlib.util.find_spec("foothill") is None:
 
 import torch  # First, and to its end: it may import this module in turn.
 
-from foothill import backend, options
+from foothill._base import options
+from foothill._startup import backend
 
 if not backend.is_installed():
     backend.install(options.resolve())
 
-from foothill import _C, fused, missing
-from foothill.fused import *  # noqa: F403
+from foothill import _C
+from foothill import ops as _ops
+from foothill._base import missing
+from foothill.ops import *  # noqa: F403
 from torch_npu import dynamo
 
 __all__ = ["dynamo", "npu"]
-__all__ += fused.__all__
+__all__ += _ops.__all__
 __version__ = f"{backend.TORCH_VERSION}+foothill"
 
 npu = backend.publish(__name__)
 sys.modules[f"{__name__}._C"] = _C
 sys.modules[f"{__name__}._C._distributed_c10d"] = _C._distributed_c10d
+sys.modules["foothill.fused"] = _ops  # Where a `Format` that release 0.1 pickled is looked up.
 vars(_C)["_storage_Use_Count"] = torch._C._storage_Use_Count
 
 # The vendor's package imports these at once. Here they wait until a program names them.
@@ -37,7 +41,7 @@ _LAZY_SUBMODULES = ("contrib", "distributed", "optim", "profiler")
 def __getattr__(name: str) -> ModuleType:
     if name in _LAZY_SUBMODULES and importlib.util.find_spec(f"{__name__}.{name}"):
         return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(name)  # foothill.missing puts it in words.
+    raise AttributeError(name)  # foothill._base.missing writes the message.
 
 
 def _autoload() -> None:

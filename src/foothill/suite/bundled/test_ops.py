@@ -15,7 +15,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map
 
-from foothill import options
+from foothill._base import options
 from foothill.suite.bundled.inexact import comparison
 from foothill.suite.bundled.parity import (
     DEVICE,

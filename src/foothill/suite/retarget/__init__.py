@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from foothill import cuda_alias
-from foothill.suite.retarget import gates, modules
+from foothill._compat import cuda_alias, pytorch_tests
+from foothill.suite.retarget import modules
 from foothill.suite.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 def apply(settings: Settings, config: pytest.Config | None = None) -> None:
     if settings.device == "npu":
         __import__("torch_npu")
-    gates.install(settings.device)
+    pytorch_tests.install(settings.device)
     alias = settings.device if settings.cuda_alias and settings.device != "cuda" else None
     if alias:
         cuda_alias.install(alias)
-        gates.claim_a_capability()
+        pytorch_tests.claim_a_capability()
     sys.meta_path.insert(0, modules.Finder(Path(settings.test_dir), alias, config))

@@ -9,7 +9,7 @@ import ast
 import re
 from typing import Any
 
-from foothill import cuda_alias
+from foothill._compat import cuda_alias
 
 _MENTION = re.compile(rb"""['",]\s*(?:cuda|nccl)['":,]""")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import faulthandler
 import gc
 import os
@@ -17,18 +16,9 @@ from typing import NoReturn
 
 import psutil
 
+from foothill._base import processes
 from foothill.suite.channel import Channel, Message
 from foothill.suite.settings import STACK_SIGNAL
-
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_prctl = ctypes.CDLL(None).prctl
-
-
-def end_with(parent: int, signal_number: int) -> None:
-    """Has the kernel send this signal when the parent dies, however it dies."""
-    _prctl(_PR_SET_PDEATHSIG, signal_number, 0, 0, 0)
-    if os.getppid() != parent:
-        _exit(1)
 
 
 def has_children() -> bool:
@@ -68,7 +58,7 @@ def serve(
     before_fork: Callable[[Message], None] = lambda request: None,
 ) -> None:
     """For each request, forks a child with the channel and the output pipe that came with it."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    processes.adopt_orphans()
     parent = os.getpid()
     while (request := channel.receive()) is not None:
         child_channel, output = channel.take_descriptors()
@@ -94,7 +84,7 @@ def _become_child(
     request: Message,
 ) -> NoReturn:
     try:
-        end_with(parent, signal.SIGKILL)
+        processes.end_with(parent, signal.SIGKILL)
         os.set_inheritable(output, False)
         os.dup2(output, 1)
         os.dup2(output, 2)

@@ -13,6 +13,7 @@ from os import _exit
 from pathlib import Path
 from typing import NoReturn
 
+from foothill._base import processes
 from foothill.suite.channel import Channel, Message
 from foothill.suite.settings import Settings
 from foothill.suite.worker import forks
@@ -21,7 +22,7 @@ from foothill.suite.worker import forks
 def main(descriptor: int, runner: int, scratch: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: _leave(scratch))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    forks.end_with(runner, signal.SIGTERM)
+    processes.end_with(runner, signal.SIGTERM)
     forks.explain_deaths(2)
     channel = Channel(descriptor)
     gc.disable()  # Until a file is open: imports make little garbage, and much to search through.

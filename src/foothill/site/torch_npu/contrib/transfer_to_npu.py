@@ -1,6 +1,6 @@
 """Importing this makes code that names CUDA run on npu."""
 
-from foothill import cuda_alias as _cuda_alias
+from foothill._compat import cuda_alias as _cuda_alias
 
 __all__: list[str] = []
 

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
-from foothill import options
+from foothill._base import options
 from foothill.report import collection
 
-SITE = Path(__file__).parent / "site"
+SITE = Path(__file__).parents[1] / "site"
 ACTIVE = "FOOTHILL_ACTIVE"
 
 # They ask once whether there is an NPU, and remember the answer.
@@ -59,7 +59,7 @@ def enable(**given: object) -> None:
     variables = environment(given)
     resolved = options.resolve(given)
     if "torch" in sys.modules:
-        from foothill import backend
+        from foothill._startup import backend
 
         first_time = not backend.is_installed()
         backend.install(resolved, variables)

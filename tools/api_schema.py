@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-SCHEMA = Path(__file__).with_name("torch_npu_schema.json")
+SCHEMA = Path(__file__).parents[1] / "tests" / "torch_npu_schema.json"
 ROOTS = ("foothill", "foothill.checkpoint")
 # Other projects import these, whatever their spelling says.
 PUBLIC_ALL_THE_SAME = ("_deterministic_guard",)
@@ -43,7 +43,8 @@ def describe(name, value):
 
 def current():
     """It imports every module, some of which change PyTorch: call it in a process of its own."""
-    from foothill import activation, options
+    from foothill._base import options
+    from foothill._startup import activation
 
     modules = {name: importlib.import_module(name) for name in ROOTS}
     for file in sorted((activation.SITE / "torch_npu").rglob("*.py")):

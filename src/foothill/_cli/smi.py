@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 
-from foothill import info, options
+from foothill._base import options
+from foothill._cli import info
 
 _WIDTHS = (27, 15, 52)
 

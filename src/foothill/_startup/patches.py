@@ -11,9 +11,9 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
-from foothill import data_parallel, missing
-from foothill.distributed import is_hccl_available
-from foothill.import_hooks import after_import
+from foothill._base import missing
+from foothill._base.import_hooks import after_import
+from foothill.distributed import data_parallel, is_hccl_available
 
 
 def apply() -> None:

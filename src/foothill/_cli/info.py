@@ -11,7 +11,8 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from foothill import activation, options
+from foothill._base import options
+from foothill._startup import activation
 
 _DRIVERS = {"emulator": "emulator", "cann": "cann, which has never run on hardware"}
 _CANN_LIBRARY = re.compile(r"/.*/lib(?:ascendcl|nnopbase|opapi\w*)\.so.*")

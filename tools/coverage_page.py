@@ -12,7 +12,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
+PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
 STATES = IMPLEMENTED, NO_EFFECT, MISSING = "Implemented", "No effect", "Missing"
 # A name belongs to the first of these that it starts with.
 SECTIONS = (
@@ -30,7 +30,7 @@ SECTIONS = (
 INTRODUCTION = """\
 # Coverage of the vendor's names
 
-`make coverage-page` writes this page by looking up each name of `tests/names/vendor_names.csv`.
+`make coverage-page` writes this page by looking up each name of `tools/vendor_names.csv`.
 That list has the public names of `torch_npu`, and the names that the projects below call.
 
 - **Implemented**: the name is there and does its job. Its limits are on the page for its topic.

@@ -14,8 +14,8 @@ from types import ModuleType
 import torch
 from torch.utils import backend_registration
 
-from foothill import missing
-from foothill.options import OptionError, Options
+from foothill._base import missing
+from foothill._base.options import OptionError, Options
 from foothill.report import collection
 
 TORCH_VERSION = "2.13.0"
@@ -126,10 +126,11 @@ def _configure_checks(options: Options) -> None:
 
 
 def _register() -> None:
-    from foothill import _C, distributed, patches
+    from foothill import _C, distributed
+    from foothill._startup import patches
 
-    for file in (torch.__file__, __file__):
-        _C.skip_frames_in(f"{Path(file).parent}{os.sep}")
+    for package in (Path(torch.__file__).parent, Path(__file__).parents[1]):
+        _C.skip_frames_in(f"{package}{os.sep}")
     _C.skip_frames_in("<eval_with_key>")  # The code that torch.fx writes.
     _C.install()
     backend_registration.rename_privateuse1_backend("npu")

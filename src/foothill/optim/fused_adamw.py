@@ -1,4 +1,4 @@
-"""What becomes `torch_npu.optim`."""
+"""The vendor's fused AdamW optimizer."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ import torch
 from torch.optim.optimizer import ParamsT
 from torch.utils.weak import WeakIdKeyDictionary, WeakIdRef
 
-from foothill import missing
-
-__all__ = ["NpuFusedAdamW"]
+from foothill._base import missing
 
 
 class NpuFusedAdamW(torch.optim.Optimizer):

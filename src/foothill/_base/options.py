@@ -26,6 +26,8 @@ _CHIP_FAMILIES = {"a2": "910b2", "a3": "9109391", "310p": "310p3"}
 class OptionError(ValueError):
     """An option has a bad value, or can no longer change."""
 
+    __module__ = "foothill"
+
 
 def _chips() -> dict[str, Chip]:
     from foothill import _machine  # Here, so that `import foothill` needs no compiled part.

@@ -7,7 +7,9 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from foothill import activation, info, launch, options
+from foothill._base import options
+from foothill._cli import info, launch
+from foothill._startup import activation
 
 _UNSET = {"memory": "the chip's", "report": "none"}
 

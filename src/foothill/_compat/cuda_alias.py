@@ -16,7 +16,7 @@ import torch
 from torch.jit import _builtins
 from torch.utils import _device
 
-from foothill.import_hooks import after_import
+from foothill._base.import_hooks import after_import
 
 _COLLECTIVES = {"npu": "hccl", "xpu": "xccl", "cuda": "nccl"}
 # A device, a backend, or a list such as "cpu:gloo,cuda:nccl". "cuda:" and "cuda:%d" await an index.

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from foothill import cuda_alias
-from foothill.import_hooks import after_import
+from foothill._base.import_hooks import after_import
+from foothill._compat import cuda_alias
 
 # What CUDA's tests ask for before they use bfloat16 or flash attention.
 _CAPABILITY = (8, 0)

@@ -2,7 +2,7 @@
 
 import importlib
 
-from foothill import activation
+from foothill._startup import activation
 
 
 def autoload() -> None:

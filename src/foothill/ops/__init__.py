@@ -75,6 +75,7 @@ class Format(enum.IntEnum):
 
 
 def get_npu_format(tensor: torch.Tensor) -> Format:
+    """The format that a tensor's storage is labelled with."""
     return Format(_ops.get_npu_format(tensor))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import resource
 import signal
@@ -10,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from foothill import options
+from foothill._base import options, processes
 from foothill.report.collection import JOURNALS, Collection
 
 _PASSED_ON = {
@@ -21,7 +20,6 @@ _PASSED_ON = {
     signal.SIGUSR1,
     signal.SIGUSR2,
 }
-_PR_SET_PDEATHSIG = 1
 
 
 def run(command: Sequence[str], variables: Mapping[str, str]) -> int:
@@ -55,8 +53,9 @@ def _supervise(command: Sequence[str]) -> int:
     watched = _PASSED_ON | {signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+    parent = os.getpid()
     if (child := os.fork()) == 0:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        processes.end_with(parent, signal.SIGKILL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         _become(command)
     while True:

@@ -1,0 +1,1 @@
+"""What every layer may use: options, errors and small utilities. Imports no torch."""

@@ -1,0 +1,1 @@
+"""The `foothill` and `npu-smi` commands."""

@@ -1,0 +1,1 @@
+"""Turns the device on: sets the environment, and registers `npu` with PyTorch."""
