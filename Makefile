@@ -49,6 +49,7 @@ benchmark: develop
 	python benchmarks/fused.py
 	python benchmarks/suite.py
 	python benchmarks/distributed.py
+	python benchmarks/scaling.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 
 schema: develop
