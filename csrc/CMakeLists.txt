@@ -11,6 +11,7 @@ add_layer(check)
 add_layer(driver ${CMAKE_DL_LIBS})
 add_layer(runtime foothill_check foothill_driver c10 torch_cpu)
 add_layer(ops foothill_runtime)
+target_folder(foothill_ops vendor_ops)
 # Its loop should be vectorised, but a fused multiply-add in only some lanes would change the bits.
 set_source_files_properties(ops/host/products.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
 add_layer(distributed foothill_ops)

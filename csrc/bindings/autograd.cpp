@@ -5,7 +5,7 @@
 #include <future>
 
 #include "bindings/bindings.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 
 namespace foothill::bindings {
 namespace {

@@ -8,12 +8,12 @@
 #include "driver/cann/cann.h"
 #include "driver/emulator/chips.h"
 #include "driver/emulator/emulator.h"
-#include "ops/fused/formats.h"
 #include "ops/install.h"
-#include "runtime/context.h"
-#include "runtime/generator.h"
-#include "runtime/stream.h"
-#include "runtime/submit.h"
+#include "runtime/base/context.h"
+#include "runtime/numerics/generator.h"
+#include "runtime/streams/stream.h"
+#include "runtime/streams/submit.h"
+#include "vendor_ops/formats.h"
 
 namespace foothill::bindings {
 namespace {

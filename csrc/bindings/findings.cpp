@@ -12,9 +12,9 @@
 #include "ops/limits/standing.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
-#include "runtime/limits.h"
+#include "runtime/findings/limits.h"
+#include "runtime/findings/sync_debug.h"
 #include "runtime/races/policy.h"
-#include "runtime/sync_debug.h"
 
 namespace foothill::bindings {
 namespace {

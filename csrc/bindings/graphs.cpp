@@ -9,11 +9,11 @@
 #include "bindings/bindings.h"
 #include "ops/access.h"
 #include "ops/host/alias.h"
-#include "runtime/context.h"
-#include "runtime/determinism.h"
-#include "runtime/graph.h"
-#include "runtime/stream.h"
-#include "runtime/submit.h"
+#include "runtime/base/context.h"
+#include "runtime/graphs/graph.h"
+#include "runtime/numerics/determinism.h"
+#include "runtime/streams/stream.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::bindings {
 namespace {

@@ -5,7 +5,7 @@
 #include "bindings/bindings.h"
 #include "distributed/ddp_timer.h"
 #include "distributed/process_group.h"
-#include "runtime/immortal.h"
+#include "runtime/base/immortal.h"
 
 namespace foothill::bindings {
 namespace {

@@ -11,8 +11,8 @@
 
 #include "bindings/bindings.h"
 #include "bindings/frames.h"
-#include "runtime/immortal.h"
-#include "runtime/interpreter.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/interpreter.h"
 
 namespace foothill::bindings {
 namespace {

@@ -1,5 +1,5 @@
 #include "bindings/bindings.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/memory/pinned.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime/limits.h"
+#include "runtime/findings/limits.h"
 
 namespace foothill::distributed::plans {
 namespace {

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "distributed/message.h"
-#include "runtime/context.h"
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
+#include "runtime/base/context.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 
 namespace foothill::distributed {
 namespace {

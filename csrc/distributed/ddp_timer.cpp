@@ -7,7 +7,7 @@
 #include <optional>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 
 namespace foothill::distributed {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "distributed/collectives.h"
 #include "distributed/process_group.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 
 namespace foothill::distributed {
 namespace {

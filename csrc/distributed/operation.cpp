@@ -4,10 +4,10 @@
 #include <iterator>
 #include <set>
 
-#include "runtime/context.h"
-#include "runtime/immortal.h"
-#include "runtime/interpreter.h"
-#include "runtime/lock.h"
+#include "runtime/base/context.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/interpreter.h"
+#include "runtime/base/lock.h"
 
 namespace foothill::distributed {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "distributed/deadlock.h"
-#include "runtime/in_flight.h"
-#include "runtime/task.h"
+#include "runtime/streams/in_flight.h"
+#include "runtime/streams/task.h"
 
 namespace foothill::distributed {
 

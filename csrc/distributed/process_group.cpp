@@ -9,10 +9,10 @@
 
 #include "distributed/communicator.h"
 #include "distributed/work.h"
-#include "runtime/context.h"
-#include "runtime/interpreter.h"
+#include "runtime/base/context.h"
+#include "runtime/base/interpreter.h"
 #include "runtime/races/finding.h"
-#include "runtime/stream.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::distributed {
 namespace {

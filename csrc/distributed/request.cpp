@@ -9,8 +9,8 @@
 
 #include "ops/access.h"
 #include "ops/host/alias.h"
-#include "runtime/context.h"
-#include "runtime/limits.h"
+#include "runtime/base/context.h"
+#include "runtime/findings/limits.h"
 
 namespace foothill::distributed {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "distributed/plan.h"
-#include "runtime/context.h"
-#include "runtime/task.h"
+#include "runtime/base/context.h"
+#include "runtime/streams/task.h"
 
 namespace foothill::distributed {
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "runtime/memory/allocator.h"
-#include "runtime/stream.h"
-#include "runtime/submit.h"
+#include "runtime/streams/stream.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::distributed {
 namespace {

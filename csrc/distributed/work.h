@@ -6,7 +6,7 @@
 
 #include "distributed/operation.h"
 #include "distributed/request.h"
-#include "runtime/event.h"
+#include "runtime/streams/event.h"
 
 namespace foothill::distributed {
 

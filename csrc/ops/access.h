@@ -2,7 +2,7 @@
 
 #include <ATen/core/TensorBase.h>
 
-#include "runtime/submit.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::ops {
 

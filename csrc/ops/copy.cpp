@@ -12,13 +12,13 @@
 #include "ops/limits/judge.h"
 #include "ops/register.h"
 #include "ops/unsupported.h"
-#include "runtime/context.h"
-#include "runtime/event.h"
+#include "runtime/base/context.h"
+#include "runtime/findings/sync_debug.h"
 #include "runtime/memory/pinned.h"
 #include "runtime/races/tracker.h"
-#include "runtime/stream.h"
-#include "runtime/submit.h"
-#include "runtime/sync_debug.h"
+#include "runtime/streams/event.h"
+#include "runtime/streams/stream.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::ops {
 namespace {

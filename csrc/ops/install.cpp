@@ -7,9 +7,10 @@
 
 #include "ops/host/boxed.h"
 #include "ops/register.h"
-#include "runtime/immortal.h"
-#include "runtime/install.h"
-#include "runtime/submit.h"
+#include "runtime/backend/install.h"
+#include "runtime/base/immortal.h"
+#include "runtime/graphs/graph.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::ops {
 namespace {

@@ -18,7 +18,7 @@
 
 #include "ops/limits/judge.h"
 #include "ops/register.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
 
 namespace foothill::ops {

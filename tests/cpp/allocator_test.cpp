@@ -5,10 +5,10 @@
 #include <csignal>
 
 #include "on_the_double.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 #include "runtime/memory/pinned.h"
 #include "runtime/memory/settings.h"
-#include "runtime/stream.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::runtime {
 namespace {

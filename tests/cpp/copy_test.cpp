@@ -5,8 +5,8 @@
 #include <gtest/gtest.h>
 
 #include "on_the_double.h"
-#include "runtime/context.h"
-#include "runtime/stream.h"
+#include "runtime/base/context.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::ops {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "driver/cann/cann.h"
 #include "ops/install.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/memory/pinned.h"
 

@@ -9,11 +9,11 @@
 #include <array>
 #include <utility>
 
-#include "runtime/context.h"
-#include "runtime/determinism.h"
+#include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
-#include "runtime/stream.h"
-#include "runtime/submit.h"
+#include "runtime/numerics/determinism.h"
+#include "runtime/streams/stream.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::ops::aclnn {
 namespace {

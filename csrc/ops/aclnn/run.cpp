@@ -8,7 +8,7 @@
 
 #include "ops/aclnn/call.h"
 #include "ops/aclnn/table.h"
-#include "runtime/immortal.h"
+#include "runtime/base/immortal.h"
 
 namespace foothill::ops::aclnn {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "ops/aclnn/adapters.h"
 #include "ops/limits/dtypes/sets.h"
-#include "runtime/immortal.h"
+#include "runtime/base/immortal.h"
 
 namespace foothill::ops::aclnn {
 

@@ -8,7 +8,7 @@
 #include "ops/host/unboxed.h"
 #include "ops/limits/standing.h"
 #include "ops/register.h"
-#include "runtime/immortal.h"
+#include "runtime/base/immortal.h"
 
 namespace foothill::ops {
 namespace {

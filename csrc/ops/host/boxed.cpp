@@ -11,8 +11,8 @@
 #include "ops/host/call.h"
 #include "ops/host/indexed.h"
 #include "ops/host/recording.h"
-#include "runtime/context.h"
-#include "runtime/determinism.h"
+#include "runtime/base/context.h"
+#include "runtime/numerics/determinism.h"
 
 namespace foothill::ops {
 namespace {

@@ -5,12 +5,12 @@
 #include "ops/access.h"
 #include "ops/host/alias.h"
 #include "ops/unsupported.h"
-#include "runtime/capture.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
+#include "runtime/findings/sync_debug.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/memory/lending.h"
-#include "runtime/stream.h"
-#include "runtime/sync_debug.h"
+#include "runtime/streams/capture.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::ops {
 

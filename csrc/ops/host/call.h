@@ -8,7 +8,7 @@
 #include "ops/host/frame.h"
 #include "ops/host/plan.h"
 #include "ops/limits/judge.h"
-#include "runtime/submit.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::ops {
 

@@ -9,7 +9,7 @@
 #include "ops/host/staging.h"
 #include "ops/unsupported.h"
 #include "runtime/memory/allocator.h"
-#include "runtime/stream.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::ops {
 namespace {

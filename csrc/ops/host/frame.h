@@ -6,8 +6,8 @@
 
 #include <memory>
 
-#include "runtime/context.h"
-#include "runtime/submit.h"
+#include "runtime/base/context.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::ops {
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "ops/access.h"
-#include "runtime/capture.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/capture.h"
 
 namespace foothill::ops {
 namespace {

@@ -3,7 +3,7 @@
 #include <ATen/core/ivalue.h>
 
 #include "ops/host/plan.h"
-#include "runtime/submit.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::ops {
 

@@ -10,7 +10,7 @@
 #include <array>
 #include <string_view>
 
-#include "runtime/determinism.h"
+#include "runtime/numerics/determinism.h"
 
 namespace foothill::ops {
 namespace {

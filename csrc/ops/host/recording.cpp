@@ -12,9 +12,9 @@
 
 #include "ops/host/alias.h"
 #include "ops/host/products.h"
-#include "runtime/determinism.h"
-#include "runtime/generator.h"
 #include "runtime/memory/lending.h"
+#include "runtime/numerics/determinism.h"
+#include "runtime/numerics/generator.h"
 
 namespace foothill::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include "ops/aclnn/run.h"
 #include "ops/host/alias.h"
 #include "ops/host/call.h"
-#include "runtime/context.h"
-#include "runtime/stream.h"
+#include "runtime/base/context.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::ops {
 namespace {

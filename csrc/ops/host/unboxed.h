@@ -9,9 +9,9 @@
 
 #include "ops/host/boxed.h"
 #include "ops/host/call.h"
-#include "runtime/capture.h"
-#include "runtime/context.h"
-#include "runtime/determinism.h"
+#include "runtime/base/context.h"
+#include "runtime/numerics/determinism.h"
+#include "runtime/streams/capture.h"
 
 namespace foothill::ops {
 namespace unboxed {

@@ -12,12 +12,12 @@
 #include <utility>
 
 #include "ops/limits/standing.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
-#include "runtime/immortal.h"
-#include "runtime/limits.h"
-#include "runtime/lock.h"
+#include "runtime/findings/limits.h"
 
 namespace foothill::ops {
 namespace {

@@ -1,6 +1,6 @@
 #include "ops/limits/native_ops.h"
 
-#include "runtime/immortal.h"
+#include "runtime/base/immortal.h"
 
 namespace foothill::ops {
 namespace {

@@ -9,7 +9,7 @@
 #include "ops/limits/standing.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
-#include "runtime/limits.h"
+#include "runtime/findings/limits.h"
 
 namespace foothill::ops {
 namespace {

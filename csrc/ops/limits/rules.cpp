@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "ops/limits/native_ops.h"
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 
 namespace foothill::ops {
 namespace {

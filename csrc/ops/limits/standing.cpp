@@ -8,8 +8,8 @@
 #include <ranges>
 #include <utility>
 
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 
 namespace foothill::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 
 namespace foothill::runtime {
 namespace {

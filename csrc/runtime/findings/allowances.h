@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/interpreter.h"
+#include "runtime/base/interpreter.h"
 
 /// `foothill.allow`. None of this may be called under the lock.
 namespace foothill::runtime {

@@ -16,8 +16,8 @@
 #include <tuple>
 #include <utility>
 
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 
 namespace foothill::runtime::journal {
 namespace {

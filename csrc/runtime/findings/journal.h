@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/interpreter.h"
+#include "runtime/base/interpreter.h"
 
 /// What one process adds to the portability report.
 ///

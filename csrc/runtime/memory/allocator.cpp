@@ -9,15 +9,15 @@
 #include <utility>
 
 #include "driver/visible_devices.h"
-#include "runtime/capture.h"
-#include "runtime/context.h"
+#include "runtime/base/context.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 #include "runtime/findings/journal.h"
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
 #include "runtime/memory/device_memory.h"
 #include "runtime/races/tracker.h"
-#include "runtime/stream.h"
-#include "runtime/submit.h"
+#include "runtime/streams/capture.h"
+#include "runtime/streams/stream.h"
+#include "runtime/streams/submit.h"
 #include "runtime/trace/trace.h"
 
 namespace foothill::runtime {

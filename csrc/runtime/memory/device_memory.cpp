@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/context.h"
+#include "runtime/base/context.h"
 #include "runtime/races/tracker.h"
 
 namespace foothill::runtime {

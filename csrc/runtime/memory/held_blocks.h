@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/event.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/event.h"
 
 namespace foothill::runtime {
 

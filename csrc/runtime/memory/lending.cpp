@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "runtime/immortal.h"
+#include "runtime/base/immortal.h"
 #include "runtime/memory/allocator.h"
 
 namespace foothill::runtime {

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/context.h"
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
+#include "runtime/base/context.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 #include "runtime/memory/held_blocks.h"
 #include "runtime/races/tracker.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "check/footprint.h"
-#include "runtime/interpreter.h"
+#include "runtime/base/interpreter.h"
 
 namespace foothill::runtime::races {
 

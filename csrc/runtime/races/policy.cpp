@@ -6,10 +6,10 @@
 #include <string>
 #include <utility>
 
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
 
 namespace foothill::runtime::races {
 namespace {

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 #include "runtime/findings/allowances.h"
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
 #include "runtime/races/policy.h"
 
 namespace foothill::runtime::races {

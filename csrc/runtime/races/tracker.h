@@ -8,7 +8,7 @@
 
 #include "check/checker.h"
 #include "check/transfers.h"
-#include "runtime/interpreter.h"
+#include "runtime/base/interpreter.h"
 #include "runtime/races/timeline.h"
 
 /// Tells the checker what the runtime does, and turns its answers into findings. With the checks

@@ -8,8 +8,8 @@
 #include <map>
 #include <utility>
 
-#include "runtime/immortal.h"
-#include "runtime/lock.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
 
 namespace foothill::runtime::trace {
 namespace {
@@ -50,18 +50,18 @@ bool add(Note note) {
   return kept;
 }
 
-void run_and_time(c10::Stream stream, const Task& task, Accesses& revealed) {
+void run_and_time(c10::Stream stream, const char* name, c10::function_ref<void()> task) {
   const std::uint64_t number = ++last_task;
   // See Note [Task markers].
   RECORD_FUNCTION(kTaskMarker + std::to_string(number), c10::ArrayRef<const c10::IValue>{});
   const at::DisableRecordFunctionGuard hide_inner_ops;
   const std::int64_t start = c10::getTime();
-  task.run(revealed);
+  task();
   const std::int64_t end = c10::getTime();
   const Lock lock;
   if (running) {
     session().trace.tasks.push_back(
-        {.number = number, .name = task.name, .stream = stream, .start = start, .end = end});
+        {.number = number, .name = name, .stream = stream, .start = start, .end = end});
   }
 }
 
@@ -85,11 +85,11 @@ Trace stop() {
   return std::exchange(session(), {}).trace;
 }
 
-void run(c10::Stream stream, const Task& task, Accesses& revealed) {
+void run(c10::Stream stream, const char* name, c10::function_ref<void()> task) {
   if (running.load(std::memory_order_relaxed)) [[unlikely]] {
-    run_and_time(stream, task, revealed);
+    run_and_time(stream, name, task);
   } else {
-    task.run(revealed);
+    task();
   }
 }
 

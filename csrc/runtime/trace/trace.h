@@ -1,13 +1,12 @@
 #pragma once
 
 #include <c10/core/Stream.h>
+#include <c10/util/FunctionRef.h>
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
-
-#include "runtime/task.h"
 
 /// What the device did while a profile ran. One trace serves the whole process, and every function
 /// here is thread-safe. Times are nanoseconds since the Unix epoch, as in PyTorch's profiler.
@@ -68,8 +67,8 @@ bool start(Domains domains);
 /// Ends the ranges that are still open.
 Trace stop();
 
-/// Runs the task, and times it if a trace is running.
-void run(c10::Stream stream, const Task& task, Accesses& revealed);
+/// Runs a task, and times it if a trace is running. `name` must live for ever.
+void run(c10::Stream stream, const char* name, c10::function_ref<void()> task);
 
 void memory_changed(c10::DeviceIndex device, std::size_t allocated, std::size_t reserved);
 

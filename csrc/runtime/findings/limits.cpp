@@ -1,0 +1,63 @@
+#include "runtime/findings/limits.h"
+
+#include <c10/util/StringUtil.h>
+
+#include <atomic>
+#include <set>
+#include <utility>
+
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
+#include "runtime/findings/allowances.h"
+#include "runtime/findings/journal.h"
+
+namespace foothill::runtime::limits {
+namespace {
+
+std::atomic<Severity> limit_severity = Severity::kOff;
+std::atomic<bool> just_in_time = false;
+
+bool is_first_at(Site site, const std::string& message) {
+  static auto& warned = immortal<std::set<std::pair<Site, std::string>>>();
+  const Lock lock;
+  return warned.emplace(site, message).second;
+}
+
+}  // namespace
+
+void set_severity(Severity severity) noexcept {
+  limit_severity = severity;
+}
+
+bool enforced() noexcept {
+  return limit_severity.load(std::memory_order_relaxed) != Severity::kOff;
+}
+
+void refuse(const char* op, const std::string& message) {
+  if (!enforced()) {
+    return;
+  }
+  const Site site = interpreter().current_site();
+  if (is_allowed(op, site)) {
+    return;
+  }
+  journal::note(journal::Kind::kRefusal, op, message, site);
+  if (limit_severity == Severity::kError) {
+    interpreter().raise_limit(c10::str(message, "\nfoothill: the chip refuses this ", op,
+                                       ". To go on and list every such call, use --limits warn."));
+  }
+  if (is_first_at(site, message)) {
+    interpreter().warn_of_limit(
+        c10::str("foothill: the chip would refuse this ", op, ": ", message));
+  }
+}
+
+void set_compiles_just_in_time(bool on) noexcept {
+  just_in_time = on;
+}
+
+bool compiles_just_in_time() noexcept {
+  return just_in_time.load(std::memory_order_relaxed);
+}
+
+}  // namespace foothill::runtime::limits

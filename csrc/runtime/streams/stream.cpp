@@ -1,0 +1,120 @@
+#include "runtime/streams/stream.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "driver/visible_devices.h"
+#include "runtime/base/context.h"
+#include "runtime/base/lock.h"
+#include "runtime/races/tracker.h"
+#include "runtime/streams/capture.h"
+#include "runtime/streams/in_flight.h"
+
+namespace foothill::runtime {
+namespace {
+
+struct DeviceStreams {
+  std::array<std::optional<driver::StreamHandle>, kStreamsPerDevice> handles;
+  std::array<std::recursive_mutex, kStreamsPerDevice> turns;
+  std::array<unsigned, 2> handed_out;
+};
+
+std::array<DeviceStreams, driver::kMaxDevices> devices{};
+thread_local std::array<std::uint8_t, driver::kMaxDevices> thread_streams{};
+
+c10::Stream make_stream(c10::DeviceIndex device, c10::StreamId id) {
+  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kNpu, device), id);
+}
+
+void check(c10::Stream stream) {
+  TORCH_CHECK(stream.device_type() == kNpu && stream.device_index() >= 0 && stream.id() >= 0 &&
+                  stream.id() < kStreamsPerDevice,
+              "Expected an npu stream, but got ", stream);
+  checked_device(stream.device_index());
+}
+
+}  // namespace
+
+c10::Stream default_stream(c10::DeviceIndex device) {
+  return make_stream(checked_device(device), 0);
+}
+
+c10::Stream stream_from_pool(c10::DeviceIndex device, bool high_priority) {
+  initialize();
+  device = checked_device(device);
+  const unsigned pool = high_priority ? 1 : 0;
+  const Lock lock;
+  const unsigned turn = devices[device].handed_out[pool]++ % kStreamsPerPool;
+  return make_stream(device, 1 + (pool * kStreamsPerPool) + turn);
+}
+
+c10::Stream current_stream(c10::DeviceIndex device) {
+  if (device < 0) {
+    device = current_device();
+  }
+  // Not checked against the count: fake tensors may name cards that the machine lacks.
+  return make_stream(device, device < driver::kMaxDevices ? thread_streams[device] : 0);
+}
+
+void set_current_stream(c10::Stream stream) {
+  if (stream != current_stream(stream.device_index())) {
+    check(stream);
+    thread_streams[stream.device_index()] = static_cast<std::uint8_t>(stream.id());
+  }
+}
+
+driver::StreamHandle handle(c10::Stream stream) {
+  driver::Driver& card = driver();
+  check(stream);
+  const Lock lock;
+  auto& slot = devices[stream.device_index()].handles[stream.id()];
+  if (!slot) {
+    slot = card.create_stream(stream.device_index());
+  }
+  return *slot;
+}
+
+std::recursive_mutex& turn_on(c10::Stream stream) {
+  return devices.at(stream.device_index()).turns.at(stream.id());
+}
+
+bool query(c10::Stream stream) {
+  Capture::refuse(stream, "querying the stream");
+  const bool done = driver().query(handle(stream)) && in_flight::is_done(in_flight::end_of(stream));
+  if (done) {
+    races::host_waits(races::end_of(stream));
+  }
+  return done;
+}
+
+void synchronize(c10::Stream stream) {
+  Capture::refuse(stream, "a blocking copy or a stream synchronisation");
+  driver().synchronize(handle(stream));
+  const in_flight::Mark jobs = in_flight::end_of(stream);
+  in_flight::wait(jobs);
+  races::host_waits(races::end_of(stream));
+  in_flight::raise_failure(jobs);
+}
+
+void synchronize_device(c10::DeviceIndex device) {
+  driver::Driver& card = driver();
+  device = checked_device(device);
+  Capture::refuse_device_synchronization(device);
+  const auto handles = [&] {
+    const Lock lock;
+    return devices[device].handles;
+  }();
+  std::vector<in_flight::Mark> jobs;
+  for (c10::StreamId id = 0; id < kStreamsPerDevice; ++id) {
+    if (const auto& stream = handles[id]) {
+      card.synchronize(*stream);
+      in_flight::wait(jobs.emplace_back(in_flight::end_of(make_stream(device, id))));
+    }
+  }
+  races::host_waits(races::end_of(c10::Device(kNpu, device)));
+  std::ranges::for_each(jobs, in_flight::raise_failure);
+}
+
+}  // namespace foothill::runtime

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/streams/task.h"
+
+namespace foothill::runtime {
+
+/// The one road that all device work takes. It checks the task for races and runs it, or records it
+/// if the stream is being captured.
+void submit(c10::Stream stream, const Task& task);
+
+/// How many tasks this process has submitted.
+std::uint64_t task_count();
+
+/// Whether anything will look at a task's accesses.
+bool wants_accesses();
+
+/// ASCEND_LAUNCH_BLOCKING=1: the host waits for every task.
+bool launches_block();
+
+/// Makes autograd run backward on the calling thread, the first time that a thread calls this.
+///
+/// Note [Backward on the calling thread]
+/// PyTorch's device threads would cost a hand-over on every backward, bring a second OpenMP pool
+/// that competes with the first, and ignore a later `set_num_threads`, which changes the bits.
+/// `torch.autograd.set_multithreading_enabled(True)` brings a card's threading back.
+void adopt_thread();
+
+}  // namespace foothill::runtime
