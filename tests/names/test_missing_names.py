@@ -53,6 +53,33 @@ def test_an_import_in_a_module_with_many_names():
         exec(f"{crowd}from torch_npu.npu import synchronize, stress_detect", {})
 
 
+@pytest.mark.parametrize("names", [[""], ("",), ["made_up"], "made_up", ["*"]])
+def test_a_call_of_dunder_import_may_list_any_name(names):
+    assert __import__("torch_npu.npu", fromlist=names) is torch.npu
+
+
+@pytest.mark.filterwarnings("ignore::ImportWarning")
+def test_beside_a_finder_without_find_spec(monkeypatch):
+    class OldFinder:
+        def find_module(self, name, path=None):
+            return None
+
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path, OldFinder()])
+    assert importlib.util.find_spec("torch_npu.made_up") is None
+    assert not hasattr(torch_npu, "made_up")
+    with pytest.raises(ModuleNotFoundError, match=lacks("torch_npu.made_up")):
+        import torch_npu.made_up as _  # noqa: F401
+
+
+def test_a_from_statement_still_loads_a_submodule(tmp_path, monkeypatch):
+    (tmp_path / "added.py").write_text("VALUE = 7")
+    monkeypatch.setattr(torch.npu, "__path__", [*torch.npu.__path__, str(tmp_path)])
+    from torch.npu import added
+
+    del torch.npu.added, sys.modules[added.__name__]
+    assert added.VALUE == 7
+
+
 def test_an_op():
     assert not hasattr(torch.ops.npu, "npu_hans_encode")
     with pytest.raises(AttributeError, match=lacks("torch.ops.npu.npu_hans_encode")):

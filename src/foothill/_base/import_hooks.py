@@ -2,43 +2,50 @@
 
 from __future__ import annotations
 
-import importlib.abc
-import importlib.machinery
 import importlib.util
 import sys
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 Callback = Callable[[ModuleType], None]
 
 
-class _Hook(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, callback: Callback) -> None:
-        self._name, self._callback = name, callback
-        self._searching = False
+class _Finder:
+    """Finds a watched module as Python would, and has its loader call the callbacks afterwards."""
 
-    def find_spec(self, fullname: str, *rest: Any) -> importlib.machinery.ModuleSpec | None:
-        if fullname != self._name or self._searching:
+    def __init__(self) -> None:
+        self.callbacks: dict[str, list[Callback]] = {}
+        self._searching: set[str] = set()
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name not in self.callbacks or name in self._searching:
             return None
-        self._searching = True
+        self._searching.add(name)  # The search below asks this finder too.
         try:
-            spec = importlib.util.find_spec(fullname)
+            spec = importlib.util.find_spec(name)
         finally:
-            self._searching = False
+            self._searching.remove(name)
         if spec is not None and spec.loader is not None:
             execute = spec.loader.exec_module
 
             def execute_and_call(module: ModuleType) -> None:
                 execute(module)
-                self._callback(module)
+                for callback in self.callbacks[name]:
+                    callback(module)
 
             spec.loader.exec_module = execute_and_call  # type: ignore[method-assign]
         return spec
 
 
+_finder = _Finder()
+
+
 def after_import(name: str, callback: Callback) -> None:
+    """Calls `callback` with the module once it has been imported, or now if it already is."""
     if name in sys.modules:
         callback(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Hook(name, callback))
+        return
+    _finder.callbacks.setdefault(name, []).append(callback)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)

@@ -7,7 +7,6 @@ for libraries that probe.
 from __future__ import annotations
 
 import importlib.util
-import opcode
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -59,10 +58,11 @@ def _explain_module(name: str, module: ModuleType) -> None:
                 if error.args != (attribute,):  # Not its way of saying "no such name": a fault.
                     raise
         wanted = f"{name}.{attribute}"
-        if _has_submodule(module, attribute):
+        # A `from` statement would replace an AttributeError with Python's own message.
+        importing = attribute.isidentifier() and _is_from_statement(sys._getframe(1))
+        if _has_submodule(module, attribute, search=importing or _is_stand_in(module)):
             raise AttributeError(f"{wanted} has not been imported")
-        # That statement would replace an AttributeError with Python's own words.
-        if _is_importing_from(sys._getframe(1)):
+        if importing:
             raise ImportError(message(wanted), name=name)
         raise AttributeError(message(wanted))
 
@@ -71,19 +71,27 @@ def _explain_module(name: str, module: ModuleType) -> None:
     vars(module).setdefault("__path__", [])
 
 
-def _has_submodule(module: ModuleType, attribute: str) -> bool:
+def _is_stand_in(module: ModuleType) -> bool:
+    return _is_in(module.__name__, ("torch_npu.",))
+
+
+def _has_submodule(module: ModuleType, attribute: str, search: bool) -> bool:
+    """Whether that submodule is loaded or, with `search`, could be."""
     name = f"{module.__name__}.{attribute}"
     if name in sys.modules:
         return True
-    on_disk = name.startswith("torch_npu.") and attribute.isidentifier() and attribute[:2] != "__"
-    return on_disk and importlib.util.find_spec(name) is not None
+    plausible = attribute.isidentifier() and not attribute.startswith("__")
+    return search and plausible and importlib.util.find_spec(name) is not None
 
 
-def _is_importing_from(frame: FrameType) -> bool:
-    code, offset = frame.f_code.co_code, frame.f_lasti
-    while code[offset] == opcode.EXTENDED_ARG:
-        offset += 2
-    return code[offset] == opcode.opmap["IMPORT_FROM"]
+def _is_from_statement(caller: FrameType) -> bool:
+    """Whether the caller is importlib, as it checks the names of a `from ... import`.
+
+    The statement gives its names as a tuple. Code that calls `__import__` gives a list, often with
+    a made-up name, and expects no error.
+    """
+    checks_names = caller.f_code.co_name == "_handle_fromlist"
+    return checks_names and isinstance(caller.f_locals.get("fromlist"), tuple)
 
 
 class _Loader(SourceFileLoader):
@@ -99,7 +107,8 @@ class _Finder:
     ) -> ModuleSpec | None:
         if not name.startswith(_VENDOR_PACKAGES):
             return None
-        others = (finder for finder in sys.meta_path if finder is not cls)
+        # An old finder may lack `find_spec`.
+        others = (each for each in sys.meta_path if each is not cls and hasattr(each, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is None:
             # The other caller is importlib.util.find_spec, which must answer None.

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from foothill._base import options
-from foothill._cli import info, launch
+from foothill._cli import info, launch, patch_list
 from foothill._startup import activation
 
 _UNSET = {"memory": "the chip's", "report": "none"}
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     given = {option.name: getattr(arguments, option.name) for option in options.OPTIONS}
     try:
         if arguments.action == "info":
-            return info.show(given)
+            return patch_list.show() if arguments.patches else info.show(given)
         variables = activation.environment(given)
         if arguments.action == "run":
             return _run(arguments.command, variables)
@@ -58,7 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND")
     actions.add_parser("env", parents=[shared], help="print that environment as shell exports")
-    actions.add_parser("info", parents=[shared], help="show versions, devices and any problem")
+    about = actions.add_parser(
+        "info", parents=[shared], help="show versions, devices and any problem"
+    )
+    about.add_argument(
+        "--patches", action="store_true", help="list Foothill's changes to PyTorch instead"
+    )
     actions.add_parser("suite", help="run PyTorch's own tests against a device")
     return parser
 

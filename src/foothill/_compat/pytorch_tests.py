@@ -1,65 +1,86 @@
-"""Has PyTorch's test framework generate its classes for the device, and open CUDA's gates to it."""
+"""Has PyTorch's test framework generate its classes for a device, and run CUDA's tests on it."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 
-from foothill._base.import_hooks import after_import
-from foothill._compat import cuda_alias
+from foothill._compat import cuda_alias, patches
 
 # What CUDA's tests ask for before they use bfloat16 or flash attention.
 _CAPABILITY = (8, 0)
 _OWN_BASES = {"cpu": "CPUTestBase", "cuda": "CUDATestBase", "xpu": "XPUTestBase"}
 
+_Patch = Callable[..., None]
+
+PATCHES = patches.Group("torch_npu.testing is imported, or the suite runs a test")
+CAPABILITY_PATCHES = patches.Group("the suite aliases CUDA")
+
 _installed: set[str] = set()
 
 
 def install(device: str) -> None:
+    """Points the framework at `device`. Only the first call counts."""
     if _installed:  # The suite has chosen, and a test then imports torch_npu.testing.
         return
     _installed.add(device)
-    for module, change in (
-        ("common_device_type", _retarget_classes),
-        ("common_utils", _open_test_cuda),
-        ("common_cuda", _keep_cudnn_shut),
-        ("common_fsdp", _retarget_fsdp),
-        ("distributed.fake_pg", _allow_fake_group),
-    ):
-        after_import(f"torch.testing._internal.{module}", functools.partial(change, device=device))
+    PATCHES.apply(device=device)
 
 
 def claim_a_capability() -> None:
+    """Gives the device a CUDA capability. Call it after the CUDA alias is installed."""
+    CAPABILITY_PATCHES.apply()
+
+
+@CAPABILITY_PATCHES.add("torch.cuda.get_device_capability")
+def _fix_the_capability() -> None:
     """Tests compare it with a tuple as they are imported, and other devices have none."""
     torch.cuda.get_device_capability = lambda device=None: _CAPABILITY
 
 
-def _open_test_cuda(common_utils: Any, device: str) -> None:
+def _patch_of(module: str, *names: str) -> Callable[[_Patch], _Patch]:
+    """Declares a patch of these names, in a module of PyTorch's test framework."""
+    path = f"torch.testing._internal.{module}"
+    return PATCHES.add(*(f"{path}.{name}" for name in names), after=path)
+
+
+@_patch_of("common_utils", "TEST_CUDA")
+def _enable_cuda_tests(common_utils: Any, device: str) -> None:
+    """Tests that are skipped without CUDA should run on the device."""
     common_utils.TEST_CUDA = common_utils.TEST_CUDA or device != "cpu"
 
 
-def _keep_cudnn_shut(common_cuda: Any, device: str) -> None:
-    """Its gates make a CUDA tensor to find their answer, which takes the alias."""
+@_patch_of("common_cuda", "TEST_CUDA")
+def _guard_cudnn_checks(common_cuda: Any, device: str) -> None:
+    """If this is set, the checks for cuDNN make a CUDA tensor, which works only with the alias."""
     common_cuda.TEST_CUDA = torch.cuda.is_available()
 
 
+@_patch_of("common_fsdp", "DEVICE_TYPE", "DISTRIBUTED_BACKEND", "DEVICE_COUNT")
 def _retarget_fsdp(common_fsdp: Any, device: str) -> None:
+    """FSDP's tests take their device from these, which know only PyTorch's own devices."""
     if hasattr(torch, device):
         common_fsdp.DEVICE_TYPE = device
         common_fsdp.DISTRIBUTED_BACKEND = cuda_alias.collectives_of(device)
         common_fsdp.DEVICE_COUNT = getattr(torch, device).device_count()
 
 
+@PATCHES.add(
+    "torch.distributed.Backend.backend_capability",
+    after="torch.testing._internal.distributed.fake_pg",
+)
 def _allow_fake_group(_module: Any, device: str) -> None:
+    """The fake process group lists the devices that it serves."""
     devices = torch.distributed.Backend.backend_capability["fake"]
     if device not in devices:
         devices.append(device)
 
 
+@_patch_of("common_device_type", "get_desired_device_type_test_bases", "onlyOn.__init__")
 def _retarget_classes(framework: Any, device: str) -> None:
+    """Generic test classes are generated for the device alone, and `onlyCUDA` admits it."""
     own = _OWN_BASES.get(device)
     base = getattr(framework, own) if own else _base_for(framework.DeviceTypeTestBase, device)
     names = {device}

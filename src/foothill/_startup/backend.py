@@ -16,6 +16,7 @@ from torch.utils import backend_registration
 
 from foothill._base import missing
 from foothill._base.options import OptionError, Options
+from foothill._compat import patches
 from foothill.report import collection
 
 TORCH_VERSION = "2.13.0"
@@ -32,6 +33,10 @@ _SUBMODULES = {
     "streams": "streams",
     "utils": "devices",
 }
+
+_GAIN_METHODS = ("Tensor", "TypedStorage", "storage._StorageBase", "nn.utils.rnn.PackedSequence")
+
+PATCHES = patches.Group(patches.ON_ACTIVATION)
 
 _installed: Options | None = None
 
@@ -126,20 +131,36 @@ def _configure_checks(options: Options) -> None:
 
 
 def _register() -> None:
-    from foothill import _C, distributed
-    from foothill._startup import patches
+    from foothill import _C
+    from foothill.compiler import patches as compiler_patches
+    from foothill.distributed import _patches as distributed_patches
+    from foothill.npu import _patches as npu_patches
 
+    # A finding names the innermost frame that is in none of these.
     for package in (Path(torch.__file__).parent, Path(__file__).parents[1]):
         _C.skip_frames_in(f"{package}{os.sep}")
     _C.skip_frames_in("<eval_with_key>")  # The code that torch.fx writes.
     _C.install()
+    PATCHES.apply()
+    for layer in (npu_patches, distributed_patches, compiler_patches):
+        layer.PATCHES.apply()
+    missing.explain()
+    atexit.register(_C.drain_device_threads)
+
+
+@PATCHES.add(
+    "torch.npu",
+    "torch.utils.backend_registration._privateuse1_backend_name",
+    *(f"torch.{owner}.{name}" for owner in _GAIN_METHODS for name in ("npu", "is_npu")),
+    "torch.nn.Module.npu",
+    "torch.profiler.ProfilerActivity.*",
+    "torch.autograd.DeviceType.*",
+)
+def _name_the_device() -> None:
+    """Makes PrivateUse1 `npu`, with its module and its methods, through PyTorch's own hooks."""
     backend_registration.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", publish("torch"))
     backend_registration.generate_methods_for_privateuse1_backend(
         for_storage=True,
         unsupported_dtype=[torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8],
     )
-    distributed.register()
-    patches.apply()
-    missing.explain()
-    atexit.register(_C.drain_device_threads)

@@ -10,16 +10,22 @@ from typing import Any
 
 import torch
 
-from foothill._base.import_hooks import after_import
+from foothill._compat import patches
+
+_COMMON_UTILS = "torch.testing._internal.common_utils"
+
+PATCHES = patches.Group("torch_npu.testing is imported, and DISABLED_TESTS_FILE is set")
 
 
 def install() -> None:
     """Skips the cases that the file lists, if the variable names one."""
     if name := os.environ.get("DISABLED_TESTS_FILE"):
-        replace_matcher = functools.partial(_use_disabled_list, path=Path(name))
-        after_import("torch.testing._internal.common_utils", replace_matcher)
+        PATCHES.apply(path=Path(name))
 
 
+@PATCHES.add(
+    f"{_COMMON_UTILS}.check_if_enable", f"{_COMMON_UTILS}.disabled_tests_dict", after=_COMMON_UTILS
+)
 def _use_disabled_list(common_utils: Any, path: Path) -> None:
     """PyTorch's matcher knows neither the tags of chips nor the two names of a generated class."""
     from foothill.suite.disabled import Disabled
