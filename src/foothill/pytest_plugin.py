@@ -14,6 +14,7 @@ _ALLOWANCES = pytest.StashKey[contextlib.ExitStack]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Adds `--foothill`."""
     parser.addoption(
         "--foothill",
         action="store_true",
@@ -23,6 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Turns the device on, under `--foothill`."""
     # This early, since a conftest file may import torch_npu, or a library that looks for it.
     if early_config.known_args_namespace.foothill:
         try:
@@ -32,6 +34,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Declares the `foothill_allow` marker."""
     config.addinivalue_line(
         "markers", "foothill_allow(op=None, at=None): foothill.allow for the length of this test"
     )
@@ -39,6 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Puts a test's `foothill_allow` markers in force."""
     # Before any fixture is set up, and until the last is torn down.
     if activation.is_active():
         for marker in item.iter_markers("foothill_allow"):
@@ -49,5 +53,6 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Iterator[None]:
+    """Ends them."""
     with item.stash.get(_ALLOWANCES, contextlib.ExitStack()):
         yield

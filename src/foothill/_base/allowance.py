@@ -8,7 +8,7 @@ import re
 
 
 class Allowance:
-    """In force from its creation until `remove`, or until the end of its `with` block."""
+    """Silences matching findings, until `remove` or the end of its `with` block."""
 
     def __init__(self, op: str, path: str, line: int | None) -> None:
         importlib.import_module("torch")  # The compiled part needs its libraries.
@@ -17,6 +17,7 @@ class Allowance:
         self._id = _C.allow(op, path, line)
 
     def remove(self) -> None:
+        """Reports the matching findings again."""
         from foothill import _C
 
         _C.disallow(self._id)

@@ -8,7 +8,7 @@ class RaceError(RuntimeError):
 
 
 class RaceWarning(RuntimeWarning):
-    """The same, under `--races warn`."""
+    """A `RaceError` as a warning, under `--races warn`."""
 
     __module__ = "foothill"
 
@@ -20,6 +20,6 @@ class LimitError(RuntimeError):
 
 
 class LimitWarning(UserWarning):
-    """The same under `--limits warn`, and the warnings that a card itself gives."""
+    """A `LimitError` under `--limits warn`, or a warning that a card itself gives."""
 
     __module__ = "foothill"

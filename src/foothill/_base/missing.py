@@ -18,11 +18,12 @@ _OWN_PACKAGES = ("foothill.", "torch_npu.")
 
 
 def message(name: str) -> str:
+    """The error text for a vendor's name that Foothill does not have."""
     return f"foothill does not implement {name}. Its docs/coverage.md lists the names that it has."
 
 
 class Member:
-    """Stands in a class for a member that the vendor's class has."""
+    """A placeholder for a member of a vendor's class. Reading it raises that error text."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = f"{owner.__name__}.{name}"
@@ -32,7 +33,7 @@ class Member:
 
 
 def explain() -> None:
-    """Covers the modules that are loaded under a vendor's name, and those imported later."""
+    """Makes the vendor's modules raise that error text: those loaded now, and any loaded later."""
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     for name in sorted(name for name in list(sys.modules) if _is_in(name, _VENDOR_PACKAGES)):
@@ -46,6 +47,7 @@ def _is_in(name: str, packages: tuple[str, ...]) -> bool:
 
 
 def _explain_module(name: str, module: ModuleType) -> None:
+    """Gives a module a `__getattr__` that raises Foothill's error, after any of its own."""
     own_getattr = vars(module).get("__getattr__")
     if getattr(own_getattr, "__module__", None) == __name__:
         return
@@ -55,7 +57,7 @@ def _explain_module(name: str, module: ModuleType) -> None:
             try:
                 return own_getattr(attribute)
             except AttributeError as error:
-                if error.args != (attribute,):  # Not its way of saying "no such name": a fault.
+                if error.args != (attribute,):  # Only `AttributeError(name)` means "no such name".
                     raise
         wanted = f"{name}.{attribute}"
         # A `from` statement would replace an AttributeError with Python's own message.
@@ -95,12 +97,16 @@ def _is_from_statement(caller: FrameType) -> bool:
 
 
 class _Loader(SourceFileLoader):
+    """Calls `explain` after each of the vendor's modules has loaded."""
+
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         explain()
 
 
 class _Finder:
+    """Raises Foothill's error for a vendor's module that no other finder has."""
+
     @classmethod
     def find_spec(
         cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from foothill._machine import Chip
 
 MAX_DEVICES = 16
-_SMALLEST_CARD = 2 << 20  # One segment of the allocator.
-_LARGEST_CARD = 1 << 50
+_MIN_MEMORY = 2 << 20  # One segment of the allocator.
+_MAX_MEMORY = 1 << 50
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", re.ASCII)
 _REPORT_SUFFIXES = (".html", ".htm", ".json", ".md")
-_MOST_SHOWN = 200
+_MAX_SHOWN_LENGTH = 200
 _CHECKS = ("races", "limits")
 _CHIP_FAMILIES = {"a2": "910b2", "a3": "9109391", "310p": "310p3"}
 
@@ -54,11 +54,11 @@ def _parse_memory(text: str) -> int | None:
     if not match:
         return None
     size = int(Decimal(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
-    return size if _SMALLEST_CARD <= size <= _LARGEST_CARD else None
+    return size if _MIN_MEMORY <= size <= _MAX_MEMORY else None
 
 
 def _parse_report(text: str) -> str | None:
-    """Checked now, so that a long run does not end with nowhere to write."""
+    """The report's path, if it can be written. A long run must not fail on that at its end."""
     try:
         path = Path(text).expanduser().absolute()
         folder = next(parent for parent in path.parents if parent.exists())
@@ -70,6 +70,8 @@ def _parse_report(text: str) -> str | None:
 
 @dataclasses.dataclass(frozen=True)
 class Option:
+    """One option: its name, its help, and a parser that gives None for a bad value."""
+
     name: str
     meaning: str
     accepts: Callable[[], str]
@@ -77,6 +79,7 @@ class Option:
 
     @property
     def variable(self) -> str:
+        """The environment variable that sets it."""
         return f"FOOTHILL_{self.name.upper()}"
 
 
@@ -117,6 +120,8 @@ OPTIONS = (
 
 @dataclasses.dataclass(frozen=True)
 class Options:
+    """The value of every option. docs/configuration.md describes them."""
+
     chip: str = "Ascend910B2"
     devices: int = 1
     memory: int | None = None
@@ -127,6 +132,7 @@ class Options:
 
     @property
     def card_memory(self) -> int:
+        """Bytes of memory on each card: `memory`, or else the chip's."""
         return self.memory or _chips()[self.chip].memory
 
 
@@ -146,8 +152,8 @@ def resolve(given: Mapping[str, object] | None = None) -> Options:
             values[option.name] = option.parse(str(raw).strip())
             if values[option.name] is None:
                 shown = repr(raw)
-                if len(shown) > _MOST_SHOWN:
-                    shown = f"{shown[:_MOST_SHOWN]}..."
+                if len(shown) > _MAX_SHOWN_LENGTH:
+                    shown = f"{shown[:_MAX_SHOWN_LENGTH]}..."
                 raise OptionError(f"{source} must be {option.accepts()}, but got {shown}")
             sources[option.name] = source
     if values.get("driver") == "cann":

@@ -19,6 +19,7 @@ _CANN_LIBRARY = re.compile(r"/.*/lib(?:ascendcl|nnopbase|opapi\w*)\.so.*")
 
 
 def version() -> str:
+    """The installed version of Foothill."""
     return importlib.metadata.version("foothill")
 
 
@@ -54,7 +55,7 @@ def _row(label: str, value: str) -> None:
 
 
 def _cann_libraries() -> list[str]:
-    """Those that this process has loaded. A machine may have several versions of CANN."""
+    """The paths of CANN's libraries that are loaded. A machine may have several versions."""
     mappings = Path("/proc/self/maps").read_text(errors="replace")
     return sorted(set(_CANN_LIBRARY.findall(mappings)))
 

@@ -12,7 +12,7 @@ from typing import NoReturn
 from foothill._base import options, processes
 from foothill.report.collection import JOURNALS, Collection
 
-_PASSED_ON = {
+_FORWARDED_SIGNALS = {
     signal.SIGHUP,
     signal.SIGINT,
     signal.SIGQUIT,
@@ -23,19 +23,21 @@ _PASSED_ON = {
 
 
 def run(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    """Runs the command with these variables. It replaces this process, unless a report is due."""
     os.environ.update(variables)
     resolved = options.resolve()
     if resolved.report is None or os.environ.get(JOURNALS):
-        _become(command)
+        _exec(command)
     collection = Collection(resolved, command)
     exit_code = _supervise(command)
     written = collection.finish(exit_code)
     if exit_code < 0:
-        _die_of(-exit_code)
+        _die_by_signal(-exit_code)
     return exit_code or int(not written)
 
 
-def _become(command: Sequence[str]) -> NoReturn:
+def _exec(command: Sequence[str]) -> NoReturn:
+    """Replaces this process with the command, or exits as a shell would if that fails."""
     # Python ignores these two, and the command would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
@@ -49,27 +51,30 @@ def _become(command: Sequence[str]) -> NoReturn:
 
 
 def _supervise(command: Sequence[str]) -> int:
-    """The exit code, or minus the signal. Signals stay blocked, so that the report gets written."""
-    watched = _PASSED_ON | {signal.SIGCHLD}
+    """Runs the command as a child, and returns its exit code or minus its fatal signal.
+
+    Signals are forwarded to it. They stay blocked here afterwards, so that the report gets written.
+    """
+    watched = _FORWARDED_SIGNALS | {signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
     parent = os.getpid()
     if (child := os.fork()) == 0:
         processes.end_with(parent, signal.SIGKILL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        _become(command)
+        _exec(command)
     while True:
         received = signal.sigwaitinfo(watched)
         if received.si_signo == signal.SIGCHLD:
             ended, status = os.waitpid(child, os.WNOHANG)
             if ended:
                 return os.waitstatus_to_exitcode(status)
-        elif received.si_code <= 0:  # From a process. The terminal's reach the command anyway.
+        elif received.si_code <= 0:  # Sent by a process. A terminal signals the command itself.
             os.kill(child, received.si_signo)
 
 
-def _die_of(number: int) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The command's core is the one to keep.
+def _die_by_signal(number: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Do not overwrite the command's core dump.
     if number != signal.SIGKILL:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})

@@ -15,6 +15,7 @@ _UNSET = {"memory": "the chip's", "report": "none"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command, and returns its exit code."""
     argv = sys.argv[1:] if argv is None else argv
     if argv[:1] == ["suite"]:
         from foothill.suite import cli

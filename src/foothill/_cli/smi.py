@@ -12,6 +12,7 @@ _WIDTHS = (27, 15, 52)
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Runs `npu-smi`, and returns its exit code."""
     try:
         machine = options.resolve()
     except options.OptionError as error:

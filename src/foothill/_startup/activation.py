@@ -19,6 +19,7 @@ _CACHING_LIBRARIES = ("transformers", "accelerate", "diffusers")
 
 
 def is_active() -> bool:
+    """Whether this process's environment asks for the device."""
     return os.environ.get(ACTIVE) == "1"
 
 
@@ -28,19 +29,20 @@ def environment(given: Mapping[str, object]) -> dict[str, str]:
     variables = {
         ACTIVE: "1",
         "FOOTHILL_PYTHON": sys.executable,
-        "PYTHONPATH": _first_in(os.environ.get("PYTHONPATH", ""), SITE),
+        "PYTHONPATH": _prepended(os.environ.get("PYTHONPATH", ""), SITE),
     }
     if resolved.driver == "emulator":  # Beside real cards, the real npu-smi is the one to run.
-        variables["PATH"] = _first_in(os.environ.get("PATH", os.defpath), SITE / "bin")
+        variables["PATH"] = _prepended(os.environ.get("PATH", os.defpath), SITE / "bin")
     for option in options.OPTIONS:
         if given.get(option.name) is not None:
             variables[option.variable] = str(getattr(resolved, option.name))
     if variables.get("FOOTHILL_REPORT") not in (None, os.environ.get("FOOTHILL_REPORT")):
-        variables[collection.JOURNALS] = ""  # Those of an outer run belong to its own report.
+        variables[collection.JOURNALS] = ""  # A new report must not use an outer run's journals.
     return variables
 
 
-def _first_in(search_path: str, folder: Path) -> str:
+def _prepended(search_path: str, folder: Path) -> str:
+    """A search path with `folder` first, and nowhere else."""
     others = search_path.split(os.pathsep) if search_path else []
     return os.pathsep.join([str(folder), *(entry for entry in others if entry != str(folder))])
 

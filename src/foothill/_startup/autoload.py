@@ -6,6 +6,7 @@ from foothill._startup import activation
 
 
 def autoload() -> None:
+    """Registers the device if the environment asks for it, and otherwise does nothing."""
     if activation.is_active():
         activation.expose_torch_npu()
         # If `torch_npu` is what imports torch, this returns at once and that import installs.

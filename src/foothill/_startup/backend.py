@@ -21,7 +21,7 @@ from foothill.report import collection
 
 TORCH_VERSION = "2.13.0"
 
-# The submodules of torch.npu, by the vendor's names.
+# The submodules of torch.npu: the vendor's name for each, and ours.
 _SUBMODULES = {
     "amp": "amp",
     "graphs": "graphs",
@@ -42,6 +42,7 @@ _installed: Options | None = None
 
 
 def is_installed() -> bool:
+    """Whether the device has been registered in this process."""
     return _installed is not None
 
 
@@ -67,7 +68,7 @@ def install(options: Options, variables: Mapping[str, str] | None = None) -> Non
 
 
 def publish(prefix: str) -> ModuleType:
-    """Lets `import <prefix>.npu...` find the very modules that `foothill.npu` is made of."""
+    """Makes `foothill.npu` and its submodules importable as `<prefix>.npu`, and returns it."""
     npu = sys.modules[f"{prefix}.npu"] = importlib.import_module("foothill.npu")
     for name, module in _SUBMODULES.items():
         sys.modules[f"{prefix}.npu.{name}"] = importlib.import_module(f"foothill.npu.{module}")

@@ -1,1 +1,1 @@
-"""torch.compile on npu. Nothing here is imported before Dynamo or Inductor is."""
+"""torch.compile on npu. Only `patches` and `guard` are imported before Dynamo or Inductor is."""

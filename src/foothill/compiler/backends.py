@@ -13,7 +13,7 @@ from torch._dynamo.backends import registry
 def _compile(
     module: torch.fx.GraphModule, inputs: Sequence[Any], *, replay: bool, **options: Any
 ) -> Callable[..., Any]:
-    """`options` tune the vendor's compilers, and have no effect here."""
+    """Compiles a graph, for replay if `replay`. The vendor's `options` have no effect here."""
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch._aot_autograd.utils import make_boxed_func
 
@@ -32,6 +32,7 @@ def _compile(
 
 
 def register() -> None:
+    """Adds the backends to Dynamo's registry."""
     for name, replay in (("npu", False), ("npugraph_ex", True), ("npugraphs", True)):
         backend = functools.partial(_compile, replay=replay)
         backend.__name__ = name  # type: ignore[attr-defined]

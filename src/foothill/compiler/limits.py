@@ -26,6 +26,8 @@ _CHANNELS_LAST = (torch.channels_last, torch.channels_last_3d)
 
 
 def exempt(function: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
+    """Wraps a compiled graph, so that its ops are not checked against the chip's limits."""
+
     def call(inputs: list[Any]) -> Any:
         previous = _C.set_standing(limit_checks.SUSPENDED)  # A `with` costs a microsecond more.
         try:

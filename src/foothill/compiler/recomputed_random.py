@@ -30,21 +30,24 @@ def _run_with(
         npu.set_rng_state(current, card)
 
 
-_ON_A_CARD: dict[Any, Callable[..., Any]] = {
+_NPU_VERSIONS: dict[Any, Callable[..., Any]] = {
     rng_prims.run_and_save_rng_state: _run_and_save,
     rng_prims.run_with_rng_state: _run_with,
 }
 
 
 def adapt(module: torch.fx.GraphModule) -> bool:
-    """True if the graph has such ops. A replay would skip their work on the host."""
+    """Replaces those operators with npu's, and returns whether there were any.
+
+    Such a graph cannot be replayed, since they work on the host.
+    """
     found = False
     for node in module.graph.nodes:
-        if node.target in _ON_A_CARD:
+        if node.target in _NPU_VERSIONS:
             devices = devices_of([node, *node.all_input_nodes, *node.users])
             cards = [device.index for device in devices if device.type == "npu"]
             if cards:
-                node.target, node.args = _ON_A_CARD[node.target], (cards[0], *node.args)
+                node.target, node.args = _NPU_VERSIONS[node.target], (cards[0], *node.args)
                 found = True
     if found:
         module.recompile()

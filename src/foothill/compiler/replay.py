@@ -14,18 +14,19 @@ from foothill import npu
 
 Boxed = Callable[[list[Any]], Sequence[Any]]
 
-_MOST_RECORDINGS = 16
+_MAX_RECORDINGS = 16
 
 
-def _distinct(tensor: Tensor) -> Tensor:
-    """Without the repeats of a broadcast, which `copy_` would refuse to write."""
+def _without_broadcast(tensor: Tensor) -> Tensor:
+    """A view with each broadcast dimension cut to 1, so that `copy_` can write it."""
     sizes = [
         n if step else min(n, 1) for n, step in zip(tensor.shape, tensor.stride(), strict=True)
     ]
     return tensor.detach().as_strided(sizes, tensor.stride())
 
 
-def _on(storage: torch.UntypedStorage, like: Tensor, shift: int = 0) -> Tensor:
+def _view_like(storage: torch.UntypedStorage, like: Tensor, shift: int = 0) -> Tensor:
+    """A tensor over `storage` with the layout of `like`, moved by `shift` bytes."""
     offset = like.storage_offset() + shift // like.itemsize
     return like.new_empty(0).set_(storage, offset, like.shape, like.stride())
 
@@ -58,7 +59,7 @@ class _Recording:
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         for index, copy in self.copies.items():
-            _distinct(copy).copy_(_distinct(inputs[index]))
+            _without_broadcast(copy).copy_(_without_broadcast(inputs[index]))
         self.graph.replay()
         clones: dict[int, torch.UntypedStorage] = {}
         return [self._result(output, inputs, clones) for output in self.outputs]
@@ -71,10 +72,10 @@ class _Recording:
             index, captured_offset = self.viewed[storage._cdata]
             given = inputs[index]
             shift = (given.storage_offset() - captured_offset) * given.itemsize
-            return _on(given.untyped_storage(), output, shift)
+            return _view_like(given.untyped_storage(), output, shift)
         if storage._cdata not in clones:
             clones[storage._cdata] = storage.clone()
-        return _on(clones[storage._cdata], output)
+        return _view_like(clones[storage._cdata], output)
 
 
 class Replayer:
@@ -99,12 +100,14 @@ class Replayer:
         self._lock = threading.RLock()
 
     def stays_in_place(self, index: int, tensor: Tensor) -> bool:
+        """Whether a recording uses this input at its own address, and not a copy."""
         is_static = isinstance(tensor, torch.nn.Parameter) or hasattr(
             tensor, "_dynamo_static_input_type"
         )
         return is_static or index in self.mutated
 
     def __call__(self, inputs: list[Any]) -> Sequence[Any]:
+        """Runs the function on `inputs`, and may empty that list, as AOTAutograd expects."""
         if self._can_capture and not npu.is_current_stream_capturing():
             with self._lock:
                 if recording := self._recording_for(inputs):
@@ -120,7 +123,7 @@ class Replayer:
     def _recording_for(self, inputs: list[Any]) -> _Recording | None:
         key = (npu._get_deterministic_level(), *map(self._describe, enumerate(inputs)))
         if key not in self._recordings:
-            if len(self._recordings) == _MOST_RECORDINGS:
+            if len(self._recordings) == _MAX_RECORDINGS:
                 del self._recordings[next(iter(self._recordings))]
             self._recordings[key] = None
         elif self._recordings[key] is None:
@@ -147,10 +150,12 @@ def only_card(graph: torch.fx.Graph) -> int | None:
 
 
 def devices_in(graph: torch.fx.Graph) -> set[torch.device]:
+    """The devices of all of a graph's tensors."""
     return devices_of(graph.nodes)
 
 
 def devices_of(nodes: Iterable[torch.fx.Node]) -> set[torch.device]:
+    """The devices of the tensors that these nodes make."""
     values = [node.meta.get("val", node.meta.get("example_value")) for node in nodes]
     return {
         leaf.device for leaf in torch.utils._pytree.tree_leaves(values) if isinstance(leaf, Tensor)

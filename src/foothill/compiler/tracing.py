@@ -17,6 +17,8 @@ from foothill.npu.npugraph_ex import scope
 
 
 class _Interface(device_interface.DeviceInterface):
+    """What Dynamo and Inductor call to manage the device."""
+
     device = npu.device
     Event = npu.Event
     Stream = npu.Stream
@@ -75,6 +77,8 @@ class _Scope(ContextWrappingVariable):
 
 
 class _Deterministic(variables.UserFunctionVariable):
+    """Traces a call of `scope.deterministic`."""
+
     def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
         (level,) = list(args) + list(kwargs.values())
         value = torch._dynamo.utils.guard_if_dyn(level)
@@ -82,13 +86,15 @@ class _Deterministic(variables.UserFunctionVariable):
 
 
 class _LimitCores(variables.UserFunctionVariable):
-    """The limits have no effect on the emulator, so a graph has nothing to carry."""
+    """Traces `scope.limit_core_num` as nothing, since it has no effect on the emulator."""
 
     def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
         return NullContextVariable()
 
 
 class _CurrentLevel(variables.UserFunctionVariable):
+    """Traces a query of the level as a constant, under a guard."""
+
     def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
         if not hasattr(tx.output, "guards_npu_level"):
             install_npu_deterministic_level_guard()
@@ -96,6 +102,7 @@ class _CurrentLevel(variables.UserFunctionVariable):
 
 
 def register() -> None:
+    """Adds the device's interface and its tracing rules to Dynamo's tables."""
     device_interface.register_interface_for_device("npu", _Interface)
     for marker in (_C.enter_deterministic_scope, _C.leave_deterministic_scopes):
         torch.fx.node.has_side_effect(marker)

@@ -16,12 +16,14 @@ ProcessGroupHCCL = _C._distributed_c10d.ProcessGroupHCCL
 
 
 def register() -> None:
+    """Adds hccl to torch.distributed. Turning the device on does this."""
     _C.connect_hccl_with(rendezvous.connect)
     dist.Backend.register_backend("hccl", _create, extended_api=True, devices=["npu"])
     atexit.register(_C.close_hccl_groups)
 
 
 def is_hccl_available() -> bool:
+    """Whether the hccl backend is registered, as it is whenever the device is on."""
     return "hccl" in dist.Backend.backend_list
 
 
@@ -36,7 +38,7 @@ def all_gather_into_tensor_uneven(
     if _rank_not_in_group(group):
         return None
     work = _backend_of(group).all_gather_into_tensor_uneven(output, input, output_split_sizes or [])
-    return _unless_waited_for(work, async_op)
+    return _wait_unless_async(work, async_op)
 
 
 def reduce_scatter_tensor_uneven(
@@ -54,7 +56,7 @@ def reduce_scatter_tensor_uneven(
     options.reduceOp = op
     backend = _backend_of(group)
     work = backend.reduce_scatter_tensor_uneven(output, input, input_split_sizes or [], options)
-    return _unless_waited_for(work, async_op)
+    return _wait_unless_async(work, async_op)
 
 
 def _create(given: Any, options: Any) -> Any:
@@ -72,7 +74,7 @@ def _backend_of(group: dist.ProcessGroup | None) -> Any:
     return getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL wraps it.
 
 
-def _unless_waited_for(work: dist.Work | None, async_op: bool) -> dist.Work | None:
+def _wait_unless_async(work: dist.Work | None, async_op: bool) -> dist.Work | None:
     if async_op or work is None:
         return work
     work.wait()

@@ -16,10 +16,12 @@ def _device(index: int | None) -> torch.device:
 
 
 def broadcast(tensor: Tensor, devices: Sequence[int]) -> list[Tensor]:
+    """A copy of the tensor on each card."""
     return [tensor.to(_device(index)) for index in devices]
 
 
 def broadcast_out(tensor: Tensor, out: Sequence[Tensor]) -> list[Tensor]:
+    """Copies the tensor into each of `out`."""
     if wrong := [each.shape for each in out if each.shape != tensor.shape]:
         raise RuntimeError(f"Expected every output to have shape {tensor.shape}, got {wrong[0]}")
     return [each.copy_(tensor) for each in out]
@@ -28,7 +30,7 @@ def broadcast_out(tensor: Tensor, out: Sequence[Tensor]) -> list[Tensor]:
 def broadcast_coalesced(
     tensors: Sequence[Tensor], devices: Sequence[int], buffer_size: int
 ) -> list[list[Tensor]]:
-    """`buffer_size` has no effect."""
+    """For each card, a copy of every tensor. `buffer_size` has no effect."""
     return [[tensor.to(_device(index)) for tensor in tensors] for index in devices]
 
 
@@ -39,6 +41,7 @@ def scatter(
     dim: int,
     streams: Streams,
 ) -> list[Tensor]:
+    """Splits the tensor along `dim`, and copies one chunk to each card, on its stream if given."""
     if chunk_sizes is not None and len(chunk_sizes) != len(devices):
         raise RuntimeError(f"Expected {len(devices)} chunk sizes, but got {len(chunk_sizes)}")
     chunks = (
@@ -52,6 +55,7 @@ def scatter(
 
 
 def scatter_out(tensor: Tensor, out: Sequence[Tensor], dim: int, streams: Streams) -> list[Tensor]:
+    """Splits the tensor along `dim` into the tensors of `out`."""
     chunks = tensor.split([each.size(dim) for each in out], dim)
     for position, chunk in enumerate(chunks):
         with (streams and streams[position]) or contextlib.nullcontext():
@@ -60,10 +64,12 @@ def scatter_out(tensor: Tensor, out: Sequence[Tensor], dim: int, streams: Stream
 
 
 def gather(tensors: Sequence[Tensor], dim: int, destination_index: int | None) -> Tensor:
+    """Joins the tensors along `dim`, on one card, or on the CPU for an index of -1."""
     return torch.cat([tensor.to(_device(destination_index)) for tensor in tensors], dim)
 
 
 def gather_out(tensors: Sequence[Tensor], out: Tensor, dim: int) -> Tensor:
+    """Joins the tensors along `dim`, into `out`."""
     return torch.cat([tensor.to(out.device) for tensor in tensors], dim, out=out)
 
 

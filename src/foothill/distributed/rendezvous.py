@@ -20,6 +20,8 @@ _LONGEST_PAUSE = 0.05
 
 
 class _Entry(NamedTuple):
+    """What a rank posts in the store."""
+
     nonce: str
     network: str
     seen: list[str | None]
@@ -29,7 +31,8 @@ class _Entry(NamedTuple):
 def connect(
     store: Store, rank: int, size: int, timeout: timedelta, global_ranks: list[int]
 ) -> dist.ProcessGroupGloo:
-    entries = _roll_call(store, rank, size, timeout, global_ranks or list(range(size)))
+    """Waits for every rank, and returns the gloo group that carries their hccl traffic."""
+    entries = _wait_for_ranks(store, rank, size, timeout, global_ranks or list(range(size)))
     gloo: Any = dist.ProcessGroupGloo
     options = gloo._Options()
     options._timeout = timeout
@@ -43,7 +46,7 @@ def connect(
     return dist.ProcessGroupGloo(PrefixStore(entries[0].nonce, store), rank, size, options)
 
 
-def _roll_call(
+def _wait_for_ranks(
     store: Store, rank: int, size: int, timeout: timedelta, global_ranks: list[int]
 ) -> list[_Entry]:
     """Waits for every rank's entry.
@@ -78,7 +81,7 @@ def _roll_call(
 
 
 def _network() -> str:
-    """The same for processes that share a loopback interface, which containers need not."""
+    """An id of this process's loopback network. Containers on one host may differ in it."""
     parts = [socket.gethostname()]
     with contextlib.suppress(OSError):
         parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())

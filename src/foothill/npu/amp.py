@@ -13,6 +13,8 @@ from foothill.npu.devices import is_bf16_supported
 
 
 class autocast(torch.amp.autocast_mode.autocast):
+    """`torch.autocast("npu")`: runs the ops on the vendor's lists in a lower precision."""
+
     def __init__(
         self, enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True
     ) -> None:
@@ -20,7 +22,10 @@ class autocast(torch.amp.autocast_mode.autocast):
 
 
 class GradScaler(torch.amp.grad_scaler.GradScaler):
-    """With `dynamic=False` the scale stays fixed, and no step is skipped for an overflow."""
+    """`torch.GradScaler("npu")`, with the vendor's `dynamic` argument.
+
+    With `dynamic=False` the scale stays fixed, and no step is skipped for an overflow.
+    """
 
     def __init__(
         self,
@@ -35,6 +40,7 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
         self._dynamic = dynamic
 
     def unscale_(self, optimizer: torch.optim.Optimizer) -> None:
+        """Divides the optimizer's gradients by the scale, and notes any overflow."""
         # PyTorch's goes through float64, of which a card warns. The vendor's does not.
         with limit_checks.suspended():
             super().unscale_(optimizer)
@@ -47,13 +53,16 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
         return overflows
 
     def update(self, new_scale: float | torch.Tensor | None = None) -> None:
+        """Adjusts the scale for the next step, unless it is fixed, or sets it to `new_scale`."""
         super().update(self._scale if new_scale is None and not self._dynamic else new_scale)
 
     def state_dict(self) -> dict[str, Any]:
+        """PyTorch's state, and `dynamic`. It is empty if the scaler is disabled."""
         state = super().state_dict()
         return state | {"dynamic": self._dynamic} if state else state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Restores a state, either this class's or that of PyTorch's scaler."""
         super().load_state_dict(state_dict)
         self._dynamic = state_dict.get("dynamic", self._dynamic)
 
@@ -61,28 +70,35 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
 def custom_fwd(
     fwd: Callable[..., Any] | None = None, *, cast_inputs: torch.dtype | None = None
 ) -> Any:
+    """Decorates an autograd function's `forward` for autocast, as `torch.amp.custom_fwd` does."""
     return torch.amp.autocast_mode.custom_fwd(fwd, device_type="npu", cast_inputs=cast_inputs)
 
 
 def custom_bwd(bwd: Callable[..., Any]) -> Any:
+    """Decorates an autograd function's `backward`, to run with the autocast state of `forward`."""
     return torch.amp.autocast_mode.custom_bwd(bwd, device_type="npu")
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
+    """The dtypes that autocast accepts. bfloat16 is one only if the chip has it."""
     return [torch.float16, *([torch.bfloat16] if is_bf16_supported() else []), torch.float32]
 
 
 def is_autocast_enabled() -> bool:
+    """Whether autocast is on for npu, in this thread."""
     return torch.is_autocast_enabled("npu")
 
 
 def set_autocast_enabled(enable: bool) -> None:
+    """Turns autocast on or off for npu, in this thread."""
     torch.set_autocast_enabled("npu", enable)
 
 
 def get_autocast_dtype() -> torch.dtype:
+    """The dtype that autocast lowers to on npu: float16 at first."""
     return torch.get_autocast_dtype("npu")
 
 
 def set_autocast_dtype(dtype: torch.dtype) -> None:
+    """Sets the dtype that autocast lowers to on npu, in this thread."""
     torch.set_autocast_dtype("npu", dtype)

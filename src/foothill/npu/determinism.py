@@ -12,6 +12,7 @@ _LEVELS = range(4)
 
 
 def checked_level(level: int) -> int:
+    """Returns `level`, or raises if it is not 0, 1, 2 or 3."""
     if isinstance(level, bool) or not isinstance(level, int):
         raise TypeError(f"the deterministic level must be an int, but got {level!r}")
     if level not in _LEVELS:
@@ -41,5 +42,5 @@ def set_deterministic_level(level: int) -> None:
 
 
 def _get_deterministic_level() -> int:
-    """The level that an op would get here and now."""
+    """The level in force for this thread's next op."""
     return _C.deterministic_level()

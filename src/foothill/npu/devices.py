@@ -45,6 +45,7 @@ Device: TypeAlias = torch.device | device | str | int | None
 
 
 def _get_device_index(device: Any, optional: bool = False, allow_cpu: bool = False) -> int:
+    """The index that a device, string or int names. With `optional`, None is the current one."""
     if isinstance(device, int):
         return device
     if isinstance(device, str):
@@ -65,6 +66,7 @@ def _get_device_index(device: Any, optional: bool = False, allow_cpu: bool = Fal
 
 
 def _existing_index(device: Device) -> int:
+    """The index of a card that must exist. Initialises the device."""
     index = _get_device_index(device, optional=True)
     count = _C.device_count()
     if not 0 <= index < count:
@@ -74,11 +76,13 @@ def _existing_index(device: Device) -> int:
 
 
 def current_device() -> int:
+    """The index of this thread's current card. Initialises the device."""
     init()
     return _C._npu_getDevice()
 
 
 def set_device(device: Device) -> None:
+    """Makes a card this thread's current one. A negative index changes nothing."""
     index = _get_device_index(device, optional=True)
     if index >= 0:
         _C._npu_setDevice(index)
@@ -92,7 +96,7 @@ def synchronize(device: Device = None) -> None:
 
 
 def ipc_collect() -> None:
-    """Has nothing to collect: a tensor crosses to another process as a copy."""
+    """Frees memory that other processes shared. Here there is none: tensors cross as copies."""
     init()
 
 
@@ -114,6 +118,7 @@ class _NPUDeviceProperties:
 
 
 def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
+    """A card's name, memory, cores and cache. An emulated card's UUID is its index."""
     index = _existing_index(device_name)
     chip = _C.chip()
     return _NPUDeviceProperties(
@@ -127,19 +132,23 @@ def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
 
 
 def get_device_name(device_name: Device = None) -> str:
+    """The name of a card's chip, such as "Ascend910B2"."""
     return get_device_properties(device_name).name
 
 
 def get_soc_version() -> int:
+    """The vendor's number for the chip."""
     init()
     return int(_C.chip()["soc_version"])
 
 
 def is_bf16_supported(including_emulation: bool = False) -> bool:
+    """Whether the chip computes in bfloat16. `including_emulation` has no effect."""
     return get_soc_version() >= _FIRST_SOC_WITH_BFLOAT16
 
 
 def can_device_access_peer(device_id: Device, peer_device_id: Device) -> bool:
+    """Whether one card can reach another's memory. Any two emulated cards can."""
     return _existing_index(device_id) != _existing_index(peer_device_id)
 
 

@@ -61,7 +61,7 @@ class _Graphed:
         return pytree.tree_unflatten(_Replay.apply(self, *given, *self.parameters), self.structure)  # type: ignore[no-untyped-call]
 
 
-def _refill(fixed: Sequence[Tensor | None], given: Sequence[Tensor]) -> None:
+def _copy_into(fixed: Sequence[Tensor | None], given: Sequence[Tensor]) -> None:
     for target, source in zip(fixed, given, strict=False):
         if target is not None and target.data_ptr() != source.data_ptr():
             target.copy_(source)
@@ -71,7 +71,7 @@ class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graphed: _Graphed, *inputs: Tensor) -> tuple[Tensor, ...]:
         ctx.graphed = graphed
-        _refill(graphed.arguments, inputs)
+        _copy_into(graphed.arguments, inputs)
         graphed.forward_graph.replay()
         return tuple(output.detach() for output in graphed.outputs)
 
@@ -79,12 +79,13 @@ class _Replay(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         graphed: _Graphed = ctx.graphed
-        _refill(graphed.cotangents, cotangents)
+        _copy_into(graphed.cotangents, cotangents)
         graphed.backward_graph.replay()
         return None, *(None if found is None else found.detach() for found in graphed.gradients)
 
 
-def _in_place_of(graphed: _Graphed) -> Callable[..., Any]:
+def _replacement_for(graphed: _Graphed) -> Callable[..., Any]:
+    """What the caller gets back: the graphed function, or the module with a new `forward`."""
     module = graphed.function
     if not isinstance(module, torch.nn.Module):
         return graphed
@@ -132,5 +133,5 @@ def make_graphed_callables(
         with graphs.graph(graphed.backward_graph, pool):
             graphed.backward()
 
-    results = tuple(_in_place_of(graphed) for graphed in chain)
+    results = tuple(_replacement_for(graphed) for graphed in chain)
     return results if several else results[0]

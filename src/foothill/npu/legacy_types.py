@@ -10,7 +10,7 @@ import torch
 
 
 class tensortype(type):
-    """Named as PyTorch's own metaclass is, which is how torch.compile knows these types."""
+    """The metaclass of these types. It has the name of PyTorch's, which torch.compile looks for."""
 
     __module__ = "torch"
 
@@ -24,6 +24,7 @@ class tensortype(type):
         return cls.__qualname__
 
     def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """A tensor of this dtype on the current card, from data or from sizes."""
         _warn_once()
         tensor: torch.Tensor = torch.empty(0, dtype=cls.dtype, device="npu").new(*args, **kwargs)
         return tensor
@@ -48,6 +49,7 @@ def _warn_once() -> None:
 def _define(name: str, dtype: torch.dtype) -> tensortype:
     # Tensor.type() parses the name that a class was created with, so that must be the full one.
     members = {"__module__": "torch.npu", "__qualname__": name, "dtype": dtype}
+    members["__doc__"] = f"Deprecated. Makes a tensor of {dtype} on npu, or tests for one."
     return tensortype(f"torch.npu.{name}", (), members)
 
 

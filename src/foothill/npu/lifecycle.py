@@ -10,10 +10,12 @@ _queued_calls: list[Callable[[], object]] = []
 
 
 def is_initialized() -> bool:
+    """Whether this process has used the device. Asking does not initialise it."""
     return _C.is_initialized()
 
 
 def _is_in_bad_fork() -> bool:
+    """Whether this process was forked after the device's first use, and so cannot use it."""
     return _C.in_bad_fork()
 
 
@@ -25,6 +27,7 @@ def init() -> None:
 
 
 def _lazy_call(cb: Callable[[], object]) -> None:
+    """Calls `cb` now if the device is initialised, and otherwise from `init`."""
     if is_initialized():
         cb()
     else:

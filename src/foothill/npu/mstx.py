@@ -17,12 +17,12 @@ _T = TypeVar("_T")
 
 
 def encoded(text: str) -> bytes:
-    """Valid UTF-8, even for text that holds a file name with undecodable bytes."""
+    """The text as valid UTF-8, even if it holds a file name with undecodable bytes."""
     return text.encode(errors="backslashreplace")
 
 
 def _accepts(function: str, stream: object = None, **texts: object) -> bool:
-    """As on a card, a bad argument costs a warning and never the run."""
+    """Whether the arguments are valid. As on a card, a bad one gives a warning and no error."""
     faults = [
         f"{name} for mstx.{function}: expected a string that is not empty, but got {text!r}"
         for name, text in texts.items()
@@ -52,6 +52,7 @@ class annotate:
         _C.trace_end_range(self._open.pop())
 
     def __call__(self, func: Callable[_P, _T]) -> Callable[_P, _T]:
+        """Decorates a function. The message is by default the function's name."""
         message = self.message or func.__name__
 
         @functools.wraps(func)
@@ -63,24 +64,26 @@ class annotate:
 
 
 class mstx:
-    """With a stream, a mark or a range shows beside that stream; without one, beside its thread."""
+    """Marks and ranges. One shows beside its stream in a profile, or else beside its thread."""
 
     annotate = annotate
 
     @staticmethod
     def mark(message: str, stream: Stream | None = None, domain: str = "default") -> None:
+        """Marks an instant."""
         if _accepts("mark", stream, message=message, domain=domain):
             _C.trace_mark(encoded(message), stream, encoded(domain))
 
     @staticmethod
     def range_start(message: str, stream: Stream | None = None, domain: str = "default") -> int:
-        """Returns an id for `range_end`, which is 0 if the range is not kept."""
+        """Starts a range. Returns an id for `range_end`, which is 0 if no profile keeps it."""
         if not _accepts("range_start", stream, message=message, domain=domain):
             return 0
         return _C.trace_start_range(encoded(message), stream, encoded(domain))
 
     @staticmethod
     def range_end(range_id: int, domain: str = "default") -> None:
+        """Ends the range that `range_start` gave this id to."""
         if not isinstance(range_id, int) or range_id.bit_length() > 63:
             warnings.warn(
                 f"Invalid range_id for mstx.range_end: expected what mstx.range_start returned, "

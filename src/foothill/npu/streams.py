@@ -15,9 +15,13 @@ _SYNC_DEBUG_MODES = ("default", "warn", "error")
 
 
 class Stream(torch.Stream):
-    """A queue of device work. A negative priority takes it from the high-priority pool."""
+    """A queue of device work. A negative priority takes it from the high-priority pool.
+
+    The emulator runs work at once, and reports any race that a card's streams would allow.
+    """
 
     def __new__(cls, device: Device = None, priority: int = 0, **kwargs: int) -> Stream:
+        """Takes a stream from a card's pool. Other keywords name a stream that exists."""
         init()
         new: Any = super().__new__
         if kwargs:
@@ -27,9 +31,11 @@ class Stream(torch.Stream):
 
     @property
     def npu_stream(self) -> int:
+        """The driver's handle for the stream, as a number."""
         return int(self.native_handle)  # type: ignore[attr-defined]
 
     def record_event(self, event: torch.Event | None = None) -> torch.Event:
+        """Records an event, by default a new one, after the stream's work so far."""
         event = Event() if event is None else event
         event.record(self)
         return event
@@ -45,6 +51,7 @@ class Event(torch.Event):
     def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
     ) -> Event:
+        """Makes an event. `interprocess` is not implemented."""
         if interprocess:
             raise NotImplementedError("foothill does not implement events between processes")
         new: Any = super().__new__
@@ -56,6 +63,7 @@ class Event(torch.Event):
 
     @property
     def npu_event(self) -> int:
+        """The driver's handle for the event, as a number. It is 0 until the event is recorded."""
         return self.event_id
 
     def __repr__(self) -> str:
@@ -68,11 +76,13 @@ def _stream(index: int, stream_id: int) -> Stream:
 
 
 def current_stream(device: Device = None) -> Stream:
+    """The stream that this thread's ops on a card go to."""
     index = _C.checked_device(_get_device_index(device, optional=True))
     return _stream(index, _C.current_stream_id(index))
 
 
 def default_stream(device: Device = None) -> Stream:
+    """The stream that is current on a card at first."""
     return _stream(_C.checked_device(_get_device_index(device, optional=True)), 0)
 
 
@@ -103,6 +113,7 @@ class StreamContext:
 
 
 def stream(stream: torch.Stream | None) -> StreamContext:
+    """Makes a stream, and its card, current inside a `with` block. None changes nothing."""
     return StreamContext(stream)
 
 
@@ -118,4 +129,5 @@ def set_sync_debug_mode(debug_mode: int | str) -> None:
 
 
 def get_sync_debug_mode() -> int:
+    """The mode of `set_sync_debug_mode`, as 0, 1 or 2."""
     return _C.sync_debug_mode()

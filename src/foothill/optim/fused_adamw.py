@@ -49,11 +49,13 @@ class NpuFusedAdamW(torch.optim.Optimizer):
         super().__init__(params, defaults | {"amsgrad": amsgrad})
 
     def zero_grad(self, set_to_none: bool = False) -> None:
+        """Fills the gradients with zeros. Like the vendor's, it refuses `set_to_none`."""
         if set_to_none:
             raise ValueError("set_to_none is not supported in fused optimizers")
         super().zero_grad(set_to_none=False)
 
     def clip_grad_norm_fused_(self, max_norm: float, norm_type: float = 2) -> torch.Tensor:
+        """Scales the gradients to a total norm of at most `max_norm`. Returns the norm before."""
         gradients = self._gradients()
         norm = torch.nn.utils.get_total_norm([g.float() for g in gradients.values()], norm_type)
         torch.nn.utils.clip_grads_with_norm_(list(gradients), max_norm, norm)
@@ -61,6 +63,7 @@ class NpuFusedAdamW(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates each parameter that has a gradient. Returns the closure's result, if any."""
         # As in the vendor's class, a closure that calls backward must enable gradients itself.
         loss = None if closure is None else closure()
         gradients = self._gradients()

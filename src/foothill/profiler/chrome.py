@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from foothill.profiler.recording import Note, Op, Recording
+from foothill.profiler.recording import Marker, Op, Recording
 
 Event = dict[str, Any]
 
@@ -35,6 +35,7 @@ class _Span:
 
 
 def write(recording: Recording, path: Path) -> None:
+    """Writes the trace, for Perfetto or chrome://tracing."""
     with path.open("w") as file:
         file.write("[\n")
         for index, event in enumerate(_events(recording)):
@@ -56,7 +57,7 @@ def _events(recording: Recording) -> Iterator[Event]:
         _Span(name, "kernel", _stream_row(host, device, stream), start, end, {"Stream Id": stream})
         for name, device, stream, start, end, _ in recording.tasks
     ]
-    spans = [*calls, *ops, *tasks, *(_note_span(host, note) for note in recording.notes)]
+    spans = [*calls, *ops, *tasks, *(_marker_span(host, note) for note in recording.notes)]
     spans.sort(key=lambda span: (span.start, -(span.end or span.start)))
     _spread_over_lanes(spans)
     tids = {row: tid for tid, row in enumerate(sorted({span.row for span in spans}), start=1)}
@@ -103,7 +104,7 @@ def _inputs(op: Op) -> dict[str, Any]:
     return {name: value for name, value in known.items() if value}
 
 
-def _note_span(host: int, note: Note) -> _Span:
+def _marker_span(host: int, note: Marker) -> _Span:
     suffix = f" mstx {note.domain}"
     if note.device is None or note.stream is None:
         row = _thread_row(host, note.thread, suffix)

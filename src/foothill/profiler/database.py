@@ -28,6 +28,7 @@ Rows = Iterable[tuple[object, ...]]
 
 
 def write(recording: Recording, path: Path) -> None:
+    """Writes the database, in place of any earlier one."""
     path.unlink(missing_ok=True)
     with contextlib.closing(sqlite3.connect(path)) as database, database:
         for table, rows in _tables(recording).items():
@@ -64,8 +65,15 @@ def _tables(recording: Recording) -> dict[str, Rows]:
         ],
         "COMPUTE_TASK_INFO": [(text(task.name), number) for number, task in tasks],
         "MSTX_EVENTS": [
-            (start, end or start, _RANGE if end else _MARK, text(said), tid(thread), text(domain))
-            for said, domain, _, _, thread, start, end in recording.notes
+            (
+                start,
+                end or start,
+                _RANGE if end else _MARK,
+                text(message),
+                tid(thread),
+                text(domain),
+            )
+            for message, domain, _, _, thread, start, end in recording.notes
         ],
         "STEP_TIME": [(number, op.start, op.end) for number, op in recording.steps()],
         "MEMORY_RECORD": [(m.time, m.allocated, m.reserved, m.device) for m in recording.memory],

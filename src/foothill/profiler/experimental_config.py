@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foothill.profiler.tolerance import flag, or_default, warn
+from foothill.profiler.warn_only import flag, or_default, warn
 
 __all__ = [
     "AiCMetrics",
@@ -17,7 +17,7 @@ __all__ = [
 
 
 class ProfilerLevel:
-    """`Level_none` leaves the device's tasks out. The other three record the same here."""
+    """How much to record. `Level_none` omits the device's tasks; the rest are alike here."""
 
     Level0 = "Level0"
     Level1 = "Level1"
@@ -26,6 +26,8 @@ class ProfilerLevel:
 
 
 class AiCMetrics:
+    """The hardware counters that a card can sample. They have no effect here."""
+
     AiCoreNone = "ACL_AICORE_NONE"
     ArithmeticUtilization = "ACL_AICORE_ARITHMETIC_UTILIZATION"
     L2Cache = "ACL_AICORE_L2_CACHE"
@@ -38,11 +40,15 @@ class AiCMetrics:
 
 
 class ExportType:
+    """The formats of a profile's results: SQLite, or JSON and CSV files."""
+
     Db = "db"
     Text = "text"
 
 
 class HostSystem:
+    """The host's resources that the vendor's profiler can sample. They have no effect here."""
+
     CPU = "cpu"
     DISK = "disk"
     MEM = "mem"
@@ -56,14 +62,17 @@ def _values(constants: type) -> set[str]:
 
 
 def supported_profiler_level() -> set[str]:
+    """The values of `ProfilerLevel`."""
     return _values(ProfilerLevel)
 
 
 def supported_ai_core_metrics() -> set[str]:
+    """The values of `AiCMetrics`."""
     return _values(AiCMetrics)
 
 
 def supported_export_type() -> set[str]:
+    """The values of `ExportType`."""
     return _values(ExportType)
 
 
@@ -84,6 +93,8 @@ def _domains(name: str, given: list[str] | None) -> list[str]:
 
 
 class _ExperimentalConfig:
+    """A profile's further settings. The level, export types and mstx ones have an effect."""
+
     def __init__(
         self,
         profiler_level: str = ProfilerLevel.Level0,

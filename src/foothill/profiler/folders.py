@@ -20,6 +20,7 @@ _LONGEST_WORKER_NAME = 219
 
 
 def default_parent() -> Path:
+    """Where results go unless the handler names a folder."""
     work = os.environ.get("ASCEND_WORK_PATH")
     return Path(work, "profiling_data") if work else Path()
 
@@ -31,6 +32,7 @@ def save(
     info: dict[str, Any],
     metadata: dict[str, Any],
 ) -> Path:
+    """Stores a recording and its metadata in a new folder under `parent`, and returns that."""
     folder = _new_folder(parent, worker or socket.gethostname())
     (folder / _RECORDING).parent.mkdir()
     recording.save(folder / _RECORDING)
@@ -47,10 +49,12 @@ def find(path: Path) -> list[Path]:
 
 
 def load(folder: Path) -> Recording:
+    """Reads the recording that `save` stored."""
     return Recording.load(folder / _RECORDING)
 
 
 def export(recording: Recording, folder: Path, export_types: list[str]) -> None:
+    """Writes a recording in the formats that the vendor's tools read."""
     output = folder / "ASCEND_PROFILER_OUTPUT"
     output.mkdir(exist_ok=True)
     if ExportType.Text in export_types:

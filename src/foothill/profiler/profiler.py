@@ -22,7 +22,7 @@ from foothill.profiler.experimental_config import _ExperimentalConfig, _export_t
 from foothill.profiler.recorder import ProfilerActivity, Recorder, Settings, supported_activities
 from foothill.profiler.recording import STEP_PREFIX, Recording
 from foothill.profiler.scheduler import ProfilerAction
-from foothill.profiler.tolerance import flag, or_default, warn, warning_if_it_fails
+from foothill.profiler.warn_only import flag, or_default, warn, warning_if_it_fails
 
 __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
 
@@ -102,6 +102,7 @@ class profile:
         self.stop()
 
     def start(self) -> None:
+        """Starts the profile, as entering its `with` block does."""
         if self._running:
             return warn("start() has no effect: this profile is running.")
         self._running = True
@@ -111,6 +112,7 @@ class profile:
             self.execution_trace_observer.start()
 
     def step(self) -> None:
+        """Moves to the schedule's next step. If that ends a cycle, calls `on_trace_ready`."""
         if not self._running:
             return warn("step() has no effect: this profile is not running.")
         self._step_markers.close()
@@ -126,6 +128,7 @@ class profile:
             self._begin_step()
 
     def stop(self) -> None:
+        """Ends the profile, and calls `on_trace_ready` for a cycle that was being recorded."""
         if not self._running:
             return
         self._running = False
@@ -136,11 +139,12 @@ class profile:
             self.execution_trace_observer.stop()
 
     def export_chrome_trace(self, output_path: PathLike) -> None:
-        """Writes the last finished cycle."""
+        """Writes the last finished cycle as a Chrome trace. Its times are the host's."""
         with warning_if_it_fails("export_chrome_trace"):
             chrome.write(self._finished(), _file(output_path))
 
     def export_stacks(self, output_path: PathLike, metric: str = _HOST_TIME) -> None:
+        """Writes the last finished cycle's stacks for a flame graph. Needs `with_stack=True`."""
         metric = or_default("metric", metric, metric in (_HOST_TIME, _DEVICE_TIME), _HOST_TIME)
         if not self._settings.with_stack:
             return warn("export_stacks() requires with_stack=True.")
@@ -148,16 +152,19 @@ class profile:
             tables.write_stacks(self._finished(), _file(output_path), metric == _DEVICE_TIME)
 
     def add_metadata(self, key: str, value: str) -> None:
+        """Adds a string to the profiler_metadata.json of each cycle that is saved later."""
         if isinstance(key, str) and isinstance(value, str):
             self.metadata[key] = value
         else:
             warn(f"The key and value of metadata must be strings, but are {key!r} and {value!r}.")
 
     def add_metadata_json(self, key: str, value: str) -> None:
+        """As `add_metadata`, for a value that is given as JSON text."""
         with warning_if_it_fails(f"add_metadata_json for {key!r}"):
             self.metadata[str(key)] = json.loads(value)
 
     def set_custom_trace_id_callback(self, callback: Callable[[], str]) -> None:
+        """Has `callback` give the id of each later cycle."""
         self._new_trace_id = callback
 
     def get_trace_id(self) -> str:

@@ -15,23 +15,28 @@ from foothill import _C
 from foothill.npu.devices import synchronize
 from foothill.npu.mstx import encoded
 from foothill.profiler.experimental_config import ProfilerLevel, _ExperimentalConfig
-from foothill.profiler.recording import Call, Memory, Note, Op, Recording, Task
+from foothill.profiler.recording import Marker, MemorySample, Op, PythonCall, Recording, Task
 
 # PyTorch gives this one id to all threads that sleep through a profile, and mixes their stacks.
 _NO_THREAD = 2**64 - 1
 
 
 class ProfilerActivity(enum.Enum):
+    """What a profile records: the host's ops, or the device's tasks."""
+
     CPU = 0
     NPU = 1
 
 
 def supported_activities() -> set[ProfilerActivity]:
+    """Both activities, CPU and NPU."""
     return set(ProfilerActivity)
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """The arguments of `profile` that say what to record, once checked."""
+
     activities: set[ProfilerActivity]
     record_shapes: bool
     profile_memory: bool
@@ -63,6 +68,7 @@ class Recorder:
             self._host.__enter__()
 
     def finish(self) -> Recording:
+        """Stops, and returns what was recorded. If the device is recorded, waits for it first."""
         settings = self._settings
         on_device = ProfilerActivity.NPU in settings.activities
         try:
@@ -74,7 +80,7 @@ class Recorder:
                 self._host.__exit__(None, None, None)
         results = self._host and self._host.kineto_results
         events = results.events() if results else []
-        calls, ops, submitters = _sort_out(events, only_modules=not settings.with_stack)
+        calls, ops, submitters = _split_events(events, only_modules=not settings.with_stack)
         if not on_device or settings.config.level == ProfilerLevel.Level_none:
             tasks = []
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
@@ -89,8 +95,8 @@ class Recorder:
                 Task(name, device, stream, start, end, submitters.get(number))
                 for number, name, device, stream, start, end in tasks
             ],
-            notes=[Note(*note) for note in notes],
-            memory=[Memory(*level) for level in memory] if settings.profile_memory else [],
+            notes=[Marker(*note) for note in notes],
+            memory=[MemorySample(*level) for level in memory] if settings.profile_memory else [],
         )
 
 
@@ -118,14 +124,14 @@ class _Nesting:
         self._open[thread].append((index, end))
 
 
-def _sort_out(
+def _split_events(
     events: list[Any], only_modules: bool
-) -> tuple[list[Call], list[Op], dict[int, int | None]]:
+) -> tuple[list[PythonCall], list[Op], dict[int, int | None]]:
     """The Python calls, the ops, and by a task's number the op that submitted it.
 
     Calls and ops nest apart: a `record_function` block outlives the call that opens it.
     """
-    calls: list[Call] = []
+    calls: list[PythonCall] = []
     ops: list[Op] = []
     submitters = {}
     open_calls, open_ops = _Nesting(), _Nesting()
@@ -134,7 +140,7 @@ def _sort_out(
         span = thread, start, end = thread, start, max(start, event.end_ns())
         if event.is_python_function():
             if thread != _NO_THREAD and (not only_modules or name.startswith("nn.Module: ")):
-                calls.append(Call(name, *span, open_calls.around(*span)))
+                calls.append(PythonCall(name, *span, open_calls.around(*span)))
                 open_calls.enter(len(calls) - 1, thread, end)
         elif name.startswith(_C.TASK_MARKER):  # See Note [Task markers].
             submitters[int(name.removeprefix(_C.TASK_MARKER))] = open_ops.around(*span)

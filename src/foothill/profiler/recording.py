@@ -14,7 +14,7 @@ _DAY = 86_400 * 10**9
 _STEP = re.compile(f"{STEP_PREFIX}([0-9]+)")
 
 
-class Call(NamedTuple):
+class PythonCall(NamedTuple):
     """A call of a Python function. `parent` is the index of the call around it."""
 
     name: str
@@ -49,7 +49,7 @@ class Task(NamedTuple):
     op: int | None
 
 
-class Note(NamedTuple):
+class Marker(NamedTuple):
     """An mstx range, or a mark, which has no end. One on the host has no device and no stream."""
 
     message: str
@@ -61,7 +61,7 @@ class Note(NamedTuple):
     end: int | None
 
 
-class Memory(NamedTuple):
+class MemorySample(NamedTuple):
     """A card's bytes after an allocation or a release."""
 
     device: int
@@ -70,22 +70,28 @@ class Memory(NamedTuple):
     reserved: int
 
 
-_ROW_TYPES = {"calls": Call, "ops": Op, "tasks": Task, "notes": Note, "memory": Memory}
+_ROW_TYPES = {
+    "calls": PythonCall,
+    "ops": Op,
+    "tasks": Task,
+    "notes": Marker,
+    "memory": MemorySample,
+}
 
 
 @dataclasses.dataclass
 class Recording:
-    """In `calls` and `ops`, a parent comes before its children."""
+    """All that one cycle recorded. In `calls` and `ops`, a parent comes before its children."""
 
     pid: int
     rank: int | None
     start: int
     export_types: list[str]
-    calls: list[Call]
+    calls: list[PythonCall]
     ops: list[Op]
     tasks: list[Task]
-    notes: list[Note]
-    memory: list[Memory]
+    notes: list[Marker]
+    memory: list[MemorySample]
 
     def timestamp(self, time: int) -> str:
         """Microseconds since the UTC midnight before the start, so that ranks still line up.
@@ -96,6 +102,7 @@ class Recording:
         return microseconds(time - self.start // _DAY * _DAY)
 
     def steps(self) -> list[tuple[int, Op]]:
+        """The number of each step of the schedule, and the op that spans it."""
         matches = ((_STEP.fullmatch(op.name), op) for op in self.ops)
         return [(int(match[1]), op) for match, op in matches if match]
 
@@ -108,10 +115,12 @@ class Recording:
         return names
 
     def save(self, path: Path) -> None:
+        """Writes the recording as JSON."""
         path.write_text(json.dumps({"format_version": FORMAT_VERSION, **vars(self)}))
 
     @classmethod
     def load(cls, path: Path) -> Recording:
+        """Reads what `save` wrote. Raises ValueError for another version of the format."""
         fields = json.loads(path.read_text())
         if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
             raise ValueError(
@@ -123,5 +132,5 @@ class Recording:
 
 
 def microseconds(time: int) -> str:
-    """As text, which is how the vendor writes its timestamps."""
+    """Nanoseconds as microseconds, in text, as the vendor writes its timestamps."""
     return f"{time / 1000:.3f}"

@@ -6,12 +6,14 @@ import enum
 
 import torch
 
-from foothill.profiler.tolerance import or_default
+from foothill.profiler.warn_only import or_default
 
 __all__ = ["ProfilerAction", "Schedule"]
 
 
 class ProfilerAction(enum.Enum):
+    """What a profile does during one step."""
+
     NONE = 0
     WARMUP = 1
     RECORD = 2
@@ -44,6 +46,7 @@ class Schedule:
         )
 
     def __call__(self, step: int) -> ProfilerAction:
+        """The action for a step, counted from 0."""
         if step < 0:
             raise ValueError(f"Invalid parameter step, which must be not less than 0: {step}")
         return ProfilerAction[self._schedule(step).name]

@@ -13,7 +13,7 @@ Row = dict[str, object]
 
 
 def write(recording: Recording, folder: Path) -> None:
-    """As with the vendor's profiler, a table without rows gets no file."""
+    """Writes the tables. As with the vendor's profiler, one without rows gets no file."""
     tables = {
         "kernel_details.csv": list(_kernels(recording)),
         "operator_details.csv": list(_operators(recording)),

@@ -15,6 +15,8 @@ __all__ = ["TEST_SKIPS", "TestSkip", "init_pg", "skipIfUnsupportMultiNPU", "with
 
 
 class TestSkip(NamedTuple):
+    """The exit code by which a rank says that its test is skipped, and why."""
+
     exit_code: int
     message: str
 
@@ -28,6 +30,7 @@ TEST_SKIPS = {
 
 
 def skipIfUnsupportMultiNPU(npu_number_needed: int) -> Callable[[Test], Test]:
+    """Skips a test on a machine with fewer cards."""
     reason = f"Multi-NPU {npu_number_needed} condition not satisfied"
     return skipping(lambda: reason if npu.device_count() < npu_number_needed else None)
 
@@ -35,6 +38,7 @@ def skipIfUnsupportMultiNPU(npu_number_needed: int) -> Callable[[Test], Test]:
 def init_pg(
     backend: str = "hccl", world_size: int = 1, rank: int = 0, file_name: str = "file://"
 ) -> None:
+    """Joins a process group that meets through a file. With hccl, rank i takes card i."""
     if backend not in ("hccl", "gloo"):
         raise RuntimeError(f"Backend {backend} not supported!")
     if backend == "hccl":

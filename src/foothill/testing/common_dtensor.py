@@ -8,16 +8,19 @@ from foothill.testing import npu
 
 __all__ = ["NPUDTensorTestBase"]
 
-_USUAL_WORLD = 4
+_DEFAULT_WORLD_SIZE = 4
 
 
 class NPUDTensorTestBase(DTensorTestBase):
+    """PyTorch's base class for DTensor tests, on npu."""
+
     @property
     def device_type(self) -> str:
+        """The device of the tests' meshes."""
         return "npu"
 
     @property
     def world_size(self) -> int:
-        """With one card it stays at four, so that the test is skipped for want of cards."""
+        """One rank a card, up to four. With one card it is four, so that tests skip."""
         cards: int = npu.device_count()
-        return cards if 1 < cards < _USUAL_WORLD else _USUAL_WORLD
+        return cards if 1 < cards < _DEFAULT_WORLD_SIZE else _DEFAULT_WORLD_SIZE

@@ -37,10 +37,12 @@ Test = Callable[..., Any]
 
 
 def get_npu_device() -> str:
+    """The card for tests, such as "npu:0". SET_NPU_DEVICE gives its index."""
     return f"npu:{os.environ.get('SET_NPU_DEVICE', 0)}"
 
 
 def set_npu_device() -> str:
+    """Makes the card for tests the current one, and returns its name."""
     npu.set_device(device := get_npu_device())
     return device
 
@@ -70,7 +72,10 @@ def create_dtype_tensor(
     no_zero: bool = False,
     device: str | None = None,
 ) -> Pair:
-    """Any dtype but bool, float16 and float32 gives int32."""
+    """The same random values on the CPU and on the card.
+
+    Any dtype but bool, float16 and float32 gives int32.
+    """
     floating = {torch.float16: np.float16, torch.float32: np.float32}.get(dtype)
     values: Any
     if floating is not None:
@@ -98,17 +103,20 @@ test_2args_broadcast.__test__ = False  # type: ignore[attr-defined]  # Or pytest
 
 @contextlib.contextmanager
 def freeze_rng_state() -> Iterator[None]:
+    """Restores the CPU's generator after the block."""
     with torch.random.fork_rng(devices=[]):
         yield
 
 
 def iter_indices(tensor: torch.Tensor) -> Iterable[Any]:
+    """The index of every element: ints for a vector, tuples for more dimensions."""
     if tensor.dim() < 2:
         return range(tensor.numel() if tensor.dim() else 0)
     return itertools.product(*map(range, tensor.shape))
 
 
 def is_iterable(obj: Any) -> bool:
+    """Whether `iter` accepts the object."""
     with contextlib.suppress(TypeError):
         return iter(obj) is not None
     return False
@@ -117,12 +125,16 @@ def is_iterable(obj: Any) -> bool:
 def check_operators_in_prof(
     expected_operators: Iterable[str], prof: Any, unexpected_operators: Iterable[str] | None = None
 ) -> bool:
+    """Whether a profile has all of the expected ops, and none of the unexpected."""
     seen = {event.key.replace("cached_", "") for event in prof.key_averages()}
     return seen.issuperset(expected_operators) and seen.isdisjoint(unexpected_operators or ())
 
 
 def skipping(reason: Callable[[], str | None]) -> Callable[[Test], Test]:
-    """A decorator that asks when the test runs, so that an import leaves the device alone."""
+    """A decorator that skips a test if `reason` returns one.
+
+    It asks when the test runs, so that importing the test does not initialise the device.
+    """
 
     def decorate(test: Test) -> Test:
         @functools.wraps(test)
@@ -137,7 +149,7 @@ def skipping(reason: Callable[[], str | None]) -> Callable[[Test], Test]:
 
 
 def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]:
-    """Families are named as `Ascend910B`, `Ascend310P`, `Ascend910_93` and `Ascend950`."""
+    """Skips a test on other chips. Families are named like `Ascend910B` or `Ascend910_93`."""
 
     def reason() -> str | None:
         chip = npu.get_device_name(0)
@@ -150,6 +162,8 @@ def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]
 
 
 def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable[[Test], Test]:
+    """Skips a test that needs this version of CANN. The emulator has none, so it skips."""
+
     def reason() -> str | None:
         is_recent = getattr(npu.utils, "_is_gte_cann_version", None)
         if is_recent is not None and is_recent(base_version, module=module):
@@ -160,4 +174,5 @@ def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable
 
 
 def SkipIfNoLapack() -> Callable[[Test], Test]:
+    """Skips a test if PyTorch was built without LAPACK."""
     return skipping(lambda: None if torch._C.has_lapack else "PyTorch was built without LAPACK")

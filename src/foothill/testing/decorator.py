@@ -27,12 +27,14 @@ def _listing(attribute: str, values: tuple[object, ...]) -> Callable[[Test], Tes
 
 
 def Dtypes(*args: torch.dtype) -> Callable[[Test], Test]:
+    """Lists the dtypes for which `instantiate_tests` makes a test."""
     if not all(isinstance(arg, torch.dtype) for arg in args):
         raise RuntimeError(f"Unknown dtype in {args}")
     return _listing("dtypes", args)
 
 
 def Formats(*args: int) -> Callable[[Test], Test]:
+    """Lists the storage formats for which `instantiate_tests` makes a test."""
     return _listing("formats", args)
 
 

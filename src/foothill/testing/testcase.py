@@ -21,6 +21,7 @@ __all__ = ["TestCase", "run_tests"]
 
 
 def run_tests() -> None:
+    """Runs the main module's tests, with unittest."""
     unittest.main()
 
 
@@ -48,6 +49,8 @@ def _distance(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
 
 
 class TestCase(expecttest.TestCase):
+    """The base class of the vendor's tests. It compares tensors on the host, on any device."""
+
     precision = 1e-5
     exact_dtype = False
     maxDiff = None
@@ -55,9 +58,11 @@ class TestCase(expecttest.TestCase):
 
     @classmethod
     def setUpClass(cls) -> None:
+        """Selects the card for tests."""
         cls.npu_device = set_npu_device()
 
     def setUp(self) -> None:
+        """Seeds PyTorch and `random`, with SEED or else 666."""
         seed = int(os.environ.get("SEED", "666"))
         torch.manual_seed(seed)
         random.seed(seed)
@@ -109,7 +114,7 @@ class TestCase(expecttest.TestCase):
         allow_inf: bool = False,
         exact_dtype: bool | None = None,
     ) -> None:
-        """Numbers and tensors may differ by `prec`, at any depth of containers."""
+        """Fails unless numbers and tensors are within `prec`, at any depth of containers."""
         if isinstance(prec, str):
             message, prec = prec, self.precision
         prec = self.precision if prec is None else prec
@@ -151,6 +156,7 @@ class TestCase(expecttest.TestCase):
     def assertNotEqual(
         self, x: Any, y: Any, prec: float | str | None = None, message: str = ""
     ) -> None:
+        """Fails if `assertEqual` would pass."""
         try:
             self.assertEqual(x, y, prec, message, allow_inf=True)
         except (self.failureException, TypeError):
@@ -166,24 +172,28 @@ class TestCase(expecttest.TestCase):
         delta: float | None = None,
         allow_inf: bool | None = None,
     ) -> None:
+        """`assertEqual`, with the precision given as decimal places or as `delta`."""
         self.assertEqual(x, y, 10**-places if places else delta, msg or "", bool(allow_inf))
 
     def assertTensorsSlowEqual(
         self, x: torch.Tensor, y: torch.Tensor, prec: float | None = None, message: str = ""
     ) -> None:
+        """`assertEqual`, with dtypes that must match too."""
         self.assertEqual(x, y, prec, message, exact_dtype=True)
 
     def assertObjectIn(self, obj: object, iterable: Iterable[object]) -> None:
+        """Fails unless this very object is in the iterable."""
         self._require(any(obj is each for each in iterable), f"{obj!r} is not among them", None)
 
     def assertNotWarn(self, call_fn: Callable[[], object], msg: str = "") -> None:
+        """Fails if calling the function gives any warning."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             call_fn()
         self._require(not caught, f"It warned: {[str(each.message) for each in caught]}", msg)
 
     def assertWarns(self, call_fn: Any, msg: str = "") -> Any:  # type: ignore[override]
-        """Takes a function to call. With a category instead, it is unittest's context manager."""
+        """Fails unless calling the function warns. Given a category, it is unittest's method."""
         if isinstance(call_fn, type | tuple):
             return super().assertWarns(call_fn, msg=msg or None)
         with super().assertWarns(Warning, msg=msg or None):

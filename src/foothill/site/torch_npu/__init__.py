@@ -10,7 +10,7 @@ if importlib.util.find_spec("foothill") is None:
         "Activate the environment that has it, or install it in this one."
     )
 
-import torch  # First, and to its end: it may import this module in turn.
+import torch  # Before anything else, since importing torch may import this module again.
 
 from foothill._base import options
 from foothill._startup import backend
