@@ -110,3 +110,21 @@ def test_fullgraph_is_refused_with_the_reason():
 def test_refused_option(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         compiled(lambda x: checkpoint(torch.sin, x, **option))(leaf(3))
+
+
+def test_wrapped_method_outside_a_checkpoint_does_not_break_the_graph():
+    linear, x = nn.Linear(4, 4), leaf(8, 4)
+    region = checkpoint_exclude_wrapper(linear.forward)
+    assert_identical(gradients(compiled(region, fullgraph=True), x), gradients(linear, x))
+
+
+def test_functional_call_in_compiled_code():
+    block, x, values = make_block(), leaf(8, 4), {"1.weight": torch.randn(4, 4)}
+    block.append(nn.Linear(4, 4, bias=False)).append(nn.Tanh())
+    values["3.weight"] = torch.randn(4, 4)
+
+    def call(module):
+        return lambda x: torch.func.functional_call(module, values, x)
+
+    actual = gradients(compiled(call(checkpoint_wrapper(block))), x)
+    assert_identical(actual, gradients(call(block), x))

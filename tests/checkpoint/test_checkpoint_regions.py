@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch.utils.checkpoint
-from checkpoint_support import Counted, assert_identical, assert_matches_plain, leaf
+from checkpoint_support import Counted, assert_identical, assert_matches_plain, leaf, watch
 from torch import nn
 
 from foothill.checkpoint import CheckpointError, checkpoint, is_recomputing
@@ -246,3 +246,23 @@ class TestDroppedOutput:
         with pytest.raises(CheckpointError, match=r"region 1 \(Linear\) was dropped by save_out"):
             output.sum().backward()
         assert x.grad is None
+
+
+def test_views_of_many_overlapping_inputs_are_recomputed_and_not_kept():
+    bounds = [(start, start + size) for start in range(0, 24, 3) for size in (7, 2, 4)]
+    memory = []
+
+    def make_block(exclude):
+        region = exclude(lambda parts: torch.cat([part[1:].sin() for part in parts]))
+
+        def block(x):
+            whole = x * 2
+            memory.append(watch(whole))
+            return region([whole[start:end] for start, end in bounds])
+
+        return block
+
+    x = leaf(32)
+    assert_matches_plain(make_block, [x])
+    output = checkpoint(make_block(exclude), x)
+    assert output.requires_grad and memory[-1].expired()

@@ -1,14 +1,10 @@
 """The public functions."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-import torch
 from torch import nn
 
-from foothill.checkpoint._eager import eager
-from foothill.checkpoint._frame import run_checkpointed
 from foothill.checkpoint._options import (
     ContextFn,
     Options,
@@ -16,10 +12,8 @@ from foothill.checkpoint._options import (
     require_bool,
     require_callable,
 )
-from foothill.checkpoint._pass import call_region
-from foothill.checkpoint._tape import Region
-from foothill.checkpoint._tree import Args, Kwargs
-from foothill.checkpoint._wrapper import Invoke, Wrapper
+from foothill.checkpoint._runners import Checkpointed, Excluded
+from foothill.checkpoint._wrapper import wrap
 
 Result = TypeVar("Result")
 
@@ -55,7 +49,7 @@ def checkpoint(
     options = Options(
         swap_inputs, policy_fn, context_fn, early_stop, preserve_rng_state, use_reentrant
     )
-    result: Result = _checkpoint(function, options, args, kwargs)
+    result: Result = Checkpointed(options)(function, args, kwargs)
     return result
 
 
@@ -71,8 +65,7 @@ def checkpoint_wrapper(module: Callable[..., Any], **checkpoint_kwargs: Any) -> 
     A module gives a module with the same attributes, parameter names and state dict.
     """
     require_callable("module", module)
-    invoke = functools.partial(_checkpoint, module, Options(**checkpoint_kwargs))
-    return _wrap(module, invoke, "checkpoint_wrapper")
+    return wrap(module, Checkpointed(Options(**checkpoint_kwargs)))
 
 
 @overload
@@ -97,39 +90,8 @@ def checkpoint_exclude_wrapper(
     """
     require_callable("module", module)
     require_bool("save_output", save_output)
-    name = _name_of(module)
-    region = Region(module, name, module if isinstance(module, nn.Module) else name, save_output)
-    return _wrap(module, functools.partial(call_region, region), "checkpoint_exclude_wrapper")
+    return wrap(module, Excluded(save_output))
 
 
-def _checkpoint(function: Callable[..., Any], options: Options, args: Args, kwargs: Kwargs) -> Any:
-    if not torch.is_grad_enabled():
-        return function(*args, **kwargs)
-    return _checkpoint_eagerly(function, options, args, kwargs, torch.compiler.is_compiling())
-
-
-@eager
-def _checkpoint_eagerly(
-    function: Callable[..., Any], options: Options, args: Args, kwargs: Kwargs, compiled: bool
-) -> Any:
-    # Raised out here, because Dynamo answers an exception in traced code by running it eagerly.
-    if compiled and (options.swap_inputs or options.context_fn is not None):
-        raise ValueError("swap_inputs and context_fn are not supported under torch.compile")
-    return run_checkpointed(function, options, args, kwargs)
-
-
-def _name_of(function: Callable[..., Any]) -> str:
-    if isinstance(function, functools.partial):
-        return _name_of(function.func)
-    return getattr(function, "__name__", type(function).__name__)
-
-
-def _wrap(target: Callable[..., Any], invoke: Invoke, title: str) -> Callable[..., Any]:
-    if isinstance(target, nn.Module):
-        return Wrapper(target, invoke, title)
-
-    @functools.wraps(target, updated=())
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return invoke(args, kwargs)
-
-    return wrapper
+# Models that 0.1.0 pickled refer to this name. `Wrapper.__setstate__` drops the reference.
+_checkpoint = Checkpointed

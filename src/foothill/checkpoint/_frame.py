@@ -11,13 +11,14 @@ import torch.utils.checkpoint
 from torch import Tensor
 from torch.utils.checkpoint import CheckpointError
 
-from foothill.checkpoint._ambient import Ambient, accelerators_in_use
-from foothill.checkpoint._call import SavedCall
+from foothill.checkpoint._call_state import CallState, accelerators_in_use
 from foothill.checkpoint._eager import eager_hook
-from foothill.checkpoint._forward import Forward
+from foothill.checkpoint._forward import ForwardPass
 from foothill.checkpoint._options import Options
+from foothill.checkpoint._parameters import substitute_again
 from foothill.checkpoint._replay import Replay
-from foothill.checkpoint._tape import Kept, RegionCall, Slot, Tape, live_slots
+from foothill.checkpoint._saved_call import SavedCall
+from foothill.checkpoint._tape import KeptTensor, RegionCall, Slot, Tape, live_slots
 from foothill.checkpoint._tensors import version_of
 from foothill.checkpoint._tree import Args, Kwargs, argument_leaves
 
@@ -33,11 +34,11 @@ def run_checkpointed(
     early_stop = torch.utils.checkpoint._enable_checkpoint_early_stop
     frame = _Frame(
         SavedCall(function, args, kwargs, options.swap_inputs, replay_contexts),
-        Ambient(devices, options.preserve_rng_state),
+        CallState(devices, options.preserve_rng_state),
         options.early_stop if early_stop is None else early_stop,
     )
     try:
-        result = Forward(frame).run(partial(function, *args, **kwargs), forward_contexts)
+        result = ForwardPass(frame).run(partial(function, *args, **kwargs), forward_contexts)
         if frame.finish_forward():
             _check_replayable(tensors, versions, devices, options)
     except BaseException:
@@ -62,11 +63,11 @@ def _check_replayable(
 
 
 class _Frame:
-    """Decides when to replay, and when to let go. See Note [Ownership]."""
+    """Decides when to replay a checkpoint, and when to free its inputs. See Note [Ownership]."""
 
-    def __init__(self, call: SavedCall, ambient: Ambient, early_stop: bool) -> None:
+    def __init__(self, call: SavedCall, call_state: CallState, early_stop: bool) -> None:
         self.tape: Tape = []
-        self.ambient = ambient
+        self.call_state = call_state
         self._call: SavedCall | None = call
         self._early_stop = early_stop
         self._in_forward = True
@@ -86,9 +87,9 @@ class _Frame:
             return False
         if self._early_stop:
             del self.tape[last + 1 :]
-            event = self.tape[last]
-            if isinstance(event, RegionCall):
-                event.output = None
+            entry = self.tape[last]
+            if isinstance(entry, RegionCall):
+                entry.output = None
         return True
 
     def release(self) -> None:
@@ -98,8 +99,9 @@ class _Frame:
         self.tape.clear()
 
     @eager_hook
-    def unpack(self, packed: Slot | Kept) -> Tensor:
-        if isinstance(packed, Kept):
+    def unpack(self, packed: Slot | KeptTensor) -> Tensor:
+        """Give autograd a saved tensor, after a replay if it has to be recomputed."""
+        if isinstance(packed, KeptTensor):
             return packed.get()
         if self._call is None and packed.value is not None:
             return packed.value.get()
@@ -120,6 +122,7 @@ class _Frame:
             return value.get()
 
     def before_region_backward(self, label: str) -> None:
+        """Replay now, once for each backward, so that the region finds the inputs it saved."""
         if self._in_forward:
             raise CheckpointError(
                 f"A checkpointed function differentiates through {label}, which its replay could "
@@ -128,6 +131,8 @@ class _Frame:
         with self._lock:
             if self._replayed_in != torch._C._current_graph_task_id():
                 self._replay()
+                # Also if there was nothing to replay, or each region would search the tape again.
+                self._replayed_in = torch._C._current_graph_task_id()
 
     def _replay(self) -> None:
         call, last = self._call, -1
@@ -140,7 +145,8 @@ class _Frame:
         replay = Replay(self.tape, last if self._early_stop or self._in_forward else None)
         function = call.bind()
         with ExitStack() as stack, torch.enable_grad():
-            self.ambient.enter(stack)
+            self.call_state.enter(stack)
+            substitute_again(call.substitutions, stack)
             replay.fill_slots(function, call.contexts)
         self._replayed_in = torch._C._current_graph_task_id()
         # Every slot has its value now. Unless the graph is retained, it keeps it to the end.

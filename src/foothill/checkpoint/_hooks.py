@@ -12,8 +12,11 @@ _Result = TypeVar("_Result")
 def call_with_hooks(
     pack: Callable[[Tensor], Any], unpack: Callable[[Any], Tensor], function: Callable[[], _Result]
 ) -> _Result:
-    """As under `saved_tensors_hooks`. An interrupt within that class's Python methods would keep
-    the hooks for good, and so break every later backward of a notebook."""
+    """Call `function` with these saved-tensor hooks.
+
+    `saved_tensors_hooks` does the same, but an interrupt within its Python methods would keep the
+    hooks for good, and so break every later backward of a notebook.
+    """
     if not _autograd._saved_tensors_hooks_is_enabled():  # type: ignore[attr-defined]
         raise RuntimeError(_autograd._saved_tensors_hooks_get_disabled_error_message())
     try:

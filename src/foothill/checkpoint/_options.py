@@ -13,18 +13,20 @@ PolicyFn = Callable[..., Any] | list[Any]
 
 
 def require_bool(name: str, value: object) -> None:
+    """Raise ValueError unless the argument `name` is a bool."""
     if not isinstance(value, bool):
         raise ValueError(f"{name} must be a bool, got {type(value).__name__}")
 
 
 def require_callable(name: str, value: object) -> None:
+    """Raise ValueError unless the argument `name` can be called."""
     if not callable(value):
         raise ValueError(f"{name} must be an nn.Module or a callable, got {type(value).__name__}")
 
 
 @dataclass
 class Options:
-    """The keyword arguments that `checkpoint` and `checkpoint_wrapper` share."""
+    """The keyword arguments that `checkpoint` and `checkpoint_wrapper` share. Pickles name it."""
 
     swap_inputs: bool = False
     policy_fn: PolicyFn | None = None

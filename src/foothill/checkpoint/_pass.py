@@ -21,7 +21,7 @@ from foothill.checkpoint._tree import Args, Kwargs
 
 
 class _ThreadState(threading.local):
-    """A pass sets this itself, on whichever thread it runs, so backward may run on any."""
+    """The pass that runs on this thread. Each sets it itself, so backward may use any thread."""
 
     def __init__(self) -> None:
         self.current: Pass | None = None
@@ -36,12 +36,12 @@ def is_recomputing() -> bool:
     return _thread.recomputing
 
 
-def call_region(region: Region, args: Args, kwargs: Kwargs) -> Any:
-    """Hand a call of `region` to the running pass, or just make it if there is none."""
+def call_region(function: Callable[..., Any], save_output: bool, args: Args, kwargs: Kwargs) -> Any:
+    """Hand a call of an excluded region to the running pass, or just make it if there is none."""
     current = _thread.current
     if current is None:
-        return region.function(*args, **kwargs)
-    return current.intercept(region, args, kwargs)
+        return function(*args, **kwargs)
+    return current.intercept(function, save_output, args, kwargs)
 
 
 class Pass(ABC):
@@ -94,12 +94,16 @@ class Pass(ABC):
             _selective.make_repeatable(policy, stack)
 
     @eager
-    def intercept(self, region: Region, args: Args, kwargs: Kwargs) -> Any:
+    def intercept(
+        self, function: Callable[..., Any], save_output: bool, args: Args, kwargs: Kwargs
+    ) -> Any:
+        """Treat a call as an excluded region, if this pass decides what is saved there."""
         # Under other hooks (another region's, or a PyTorch checkpoint's) their owner decides
         # what is saved, and the call is ordinary code.
         hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
         if hooks is None or getattr(hooks[0], "__self__", None) is not self:
-            return region.function(*args, **kwargs)
+            return function(*args, **kwargs)
+        region = Region.of(function, save_output)
         if not self._policies:
             return self.region(region, args, kwargs)
         with _selective.suspended(self._policies):

@@ -12,7 +12,9 @@ def base_of(tensor: Tensor) -> Tensor:
 
 def is_parameter(tensor: Tensor) -> bool:
     """Whether this is a parameter or a view of one, so that letting go of it frees nothing."""
-    return isinstance(base_of(tensor), torch.nn.Parameter)
+    base = base_of(tensor)
+    # The first test spares most tensors the second, which runs Python code.
+    return type(base) is not Tensor and isinstance(base, torch.nn.Parameter)
 
 
 def version_of(tensor: Tensor) -> int:

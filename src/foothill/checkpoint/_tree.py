@@ -13,7 +13,7 @@ Stored = TypeVar("Stored")
 
 
 def _flatten(values: Iterable[Any]) -> tuple[list[Any], list[pytree.TreeSpec | None]]:
-    """Most values are bare tensors. Those skip pytree, which is slow, and have no spec."""
+    """Return all leaves, and each value's structure. Bare tensors skip pytree, which is slow."""
     leaves: list[Any] = []
     specs: list[pytree.TreeSpec | None] = []
     for value in values:
@@ -24,10 +24,11 @@ def _flatten(values: Iterable[Any]) -> tuple[list[Any], list[pytree.TreeSpec | N
 
 
 def argument_leaves(args: Args, kwargs: Kwargs) -> list[Any]:
+    """The arguments of a call with all nesting taken out, positional ones first."""
     return _flatten((*args, *kwargs.values()))[0]
 
 
-class Snapshot(Generic[Stored]):
+class FlatTree(Generic[Stored]):
     """Nested values whose tensors were each handed to `store`, and can be put back.
 
     A tensor that occurs twice is stored once and comes back as one object, because code such as

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from foothill.checkpoint._options import Context
+from foothill.checkpoint._parameters import active_substitutions
 from foothill.checkpoint._tensors import is_parameter, is_plain, span_of
-from foothill.checkpoint._tree import Args, Kwargs, Snapshot
+from foothill.checkpoint._tree import Args, FlatTree, Kwargs
 
 _Fetch = Callable[[], Tensor]
 
 
 class SavedCall:
-    """A function with its arguments, and the contexts to call it in."""
+    """A function with its arguments, and the contexts and parameters to call it with."""
 
     def __init__(
         self,
@@ -26,9 +27,10 @@ class SavedCall:
         contexts: list[Context],
     ) -> None:
         self.contexts = contexts
+        self.substitutions = active_substitutions()
         self._function = function
         self._positional, self._keywords = len(args), tuple(kwargs)
-        self._values = Snapshot((*args, *kwargs.values()), _swap if swap_inputs else _hold)
+        self._values = FlatTree((*args, *kwargs.values()), _swap if swap_inputs else _hold)
 
     def bind(self) -> Callable[[], object]:
         """Fetch the arguments, and return the function with them bound."""
@@ -54,7 +56,7 @@ def _swap(tensor: Tensor) -> _Fetch:
 
 
 class _Swapped:
-    """A host copy of the stretch of storage under a tensor, so that its strides survive.
+    """A host copy of the part of the storage under a tensor, so that its strides survive.
 
     Both copies are queued on the current stream and the host never waits. The first is thereby
     ordered with whatever reuses the tensor's memory, and an event orders the second after it.
@@ -64,12 +66,13 @@ class _Swapped:
         self._device = tensor.device
         self._shape, self._stride = tensor.shape, tensor.stride()
         self._requires_grad = tensor.requires_grad
-        stretch = tensor.detach().as_strided((span_of(tensor),), (1,))
-        self._host = torch.empty_like(stretch, device="cpu", pin_memory=True)
-        self._host.copy_(stretch, non_blocking=True)
+        span = tensor.detach().as_strided((span_of(tensor),), (1,))
+        self._host = torch.empty_like(span, device="cpu", pin_memory=True)
+        self._host.copy_(span, non_blocking=True)
         self._copied = torch.accelerator.current_stream(self._device).record_event()
 
     def fetch(self) -> Tensor:
+        """Copy the tensor back to its device."""
         torch.accelerator.current_stream(self._device).wait_event(self._copied)
-        stretch = self._host.to(self._device, non_blocking=True)
-        return stretch.as_strided(self._shape, self._stride).requires_grad_(self._requires_grad)
+        span = self._host.to(self._device, non_blocking=True)
+        return span.as_strided(self._shape, self._stride).requires_grad_(self._requires_grad)

@@ -1,12 +1,14 @@
 """State outside a function's arguments that its replay has to see again."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor
+from torch._C._functorch import maybe_current_level
 from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
+from torch.utils.checkpoint import CheckpointError
 
 
 def accelerators_in_use(tensors: Iterable[Tensor]) -> set[torch.device]:
@@ -32,12 +34,13 @@ class RandomState:
         }
 
     def restore(self) -> None:
+        """Set the generators back to this state."""
         torch.default_generator.set_state(self._cpu)
         for device, state in self._devices.items():
             torch.get_device_module(device.type).set_rng_state(state, device)
 
 
-class Ambient:
+class CallState:
     """Random state, autocast and the default device, as they are on construction."""
 
     def __init__(self, devices: set[torch.device], preserve_rng_state: bool) -> None:
@@ -50,6 +53,7 @@ class Ambient:
             if torch.amp.is_autocast_available(kind)
         }
         self._autocast_cache = torch.is_autocast_cache_enabled()
+        self._vmap_level = maybe_current_level()
         self._default_device: torch.device | None = None
         for mode in _get_current_function_mode_stack():
             if isinstance(mode, DeviceContext):
@@ -61,6 +65,8 @@ class Ambient:
 
     def enter(self, stack: ExitStack) -> None:
         """Bring the recorded state back until `stack` closes."""
+        if self._vmap_level not in (None, maybe_current_level()):
+            stack.enter_context(_explaining_vmap())
         if self._random_state is not None:
             stack.callback(RandomState(self._devices).restore)
             self._random_state.restore()
@@ -72,3 +78,15 @@ class Ambient:
                 stack.enter_context(torch.autocast(kind, dtype, enabled, self._autocast_cache))
         if self._default_device is not None:
             stack.enter_context(self._default_device)
+
+
+@contextmanager
+def _explaining_vmap() -> Iterator[None]:
+    """A `vmap` that has ended cannot be entered again. A replay fails if it needs the batches."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise CheckpointError(
+            "A checkpoint that ran under torch.vmap cannot be replayed after the vmap has ended. "
+            "Put the vmap inside the checkpointed function."
+        ) from error
