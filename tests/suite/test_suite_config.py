@@ -44,6 +44,9 @@ WAYS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16, big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "UTF-16 without a BOM": lambda text: text.encode("utf-16-le"),
+    "UTF-32": lambda text: text.encode("utf-32"),
     "backslashes": lambda text: text.replace("/", "\\").encode(),
     "blank lines": lambda text: text.replace("\n", "  \n\n").encode(),
 }
@@ -221,6 +224,21 @@ def test_a_pattern_matches_as_a_regular_expression_would():
 def test_an_expected_failure_covers_what_is_below_it(saved, key, listed):
     path = saved("expected.yml", f"{key}: why")
     assert bool(expected(path, "test/nn/test_conv.py::TestXNPU::test_a[1]")) == listed
+
+
+@pytest.mark.parametrize(
+    ("name", "normal"),
+    [
+        ("TestXPRIVATEUSE1::test_a[PRIVATEUSE1::]", "TestXNPU::test_a[PRIVATEUSE1::]"),
+        ("TestXPRIVATEUSE1::TestYPRIVATEUSE1::test_a", "TestXNPU::TestYNPU::test_a"),
+        ("TestX::test_PRIVATEUSE1", None),
+        ("test_a[PRIVATEUSE1::]", None),
+        ("test_a[x.py::PRIVATEUSE1::]", None),
+    ],
+)
+def test_only_a_class_is_renamed_after_the_device(name, normal):
+    assert cases.normal_name(name, "npu") == (normal or name)
+    assert cases.normal_id(f"test_[x].py::{name}", "npu") == f"test_[x].py::{normal or name}"
 
 
 def test_a_timeout_is_never_an_expected_failure(saved):

@@ -39,8 +39,24 @@ def kind_of(file: str) -> str:
 
 
 def normal_name(name: str, device: str) -> str:
-    """PyTorch calls a file's first generated class `…PRIVATEUSE1`, and later ones `…NPU`."""
-    return re.sub("PRIVATEUSE1(?=::|$)", device.upper(), name) if "PRIVATEUSE1" in name else name
+    """`Class::test[parameters]`, with a class that ends in PRIVATEUSE1 named after the device.
+
+    PyTorch calls a file's first generated class `…PRIVATEUSE1`, and later ones `…NPU`. The names
+    of test functions and their parameters are the user's, and stay as they are.
+    """
+    if "PRIVATEUSE1" not in name:
+        return name
+    path, bracket, parameters = name.partition("[")
+    # The last part is a class too where a pattern or an expected failure names a whole class.
+    ends_in_test = bracket or re.fullmatch(r"test\w*", path.rpartition("::")[2])
+    suffix = "PRIVATEUSE1(?=::)" if ends_in_test else "PRIVATEUSE1(?=::|$)"
+    return re.sub(suffix, device.upper(), path) + bracket + parameters
+
+
+def normal_id(nodeid: str, device: str) -> str:
+    """`normal_name` for a whole id or a pattern, whose file may have brackets of its own."""
+    file, separator, name = nodeid.partition(".py::")
+    return file + separator + normal_name(name, device) if separator else normal_name(file, device)
 
 
 class Case(NamedTuple):
@@ -61,7 +77,7 @@ class Case(NamedTuple):
 
 def matcher(pattern: str, device: str) -> Callable[[str], object]:
     """Matches a case's id, or what is below a folder, file, class or function. `*` is any text."""
-    whole = normal_name(Case.parse(pattern).nodeid, device)
+    whole = normal_id(Case.parse(pattern).nodeid, device)
     *parts, last = whole.split("*")
     ending = re.compile(rf"{re.escape(last)}(?:\Z|{BOUNDARY})")
 

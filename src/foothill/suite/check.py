@@ -8,7 +8,7 @@ from foothill.suite import cases, discovery
 from foothill.suite.cases import Shard
 from foothill.suite.errors import SuiteError
 from foothill.suite.report import command as report
-from foothill.suite.report import reading
+from foothill.suite.report import earlier, reading
 from foothill.suite.report.summary import Summary
 from foothill.suite.run import Runner
 
@@ -16,7 +16,7 @@ from foothill.suite.run import Runner
 def check(arguments: argparse.Namespace) -> bool:
     rules = discovery.Rules.read(arguments.case_paths_config)
     # Before the run, which may write over it.
-    baseline = report.read_baseline(arguments.baseline)
+    baseline = earlier.baseline(arguments.baseline)
     runner = Runner(arguments)
     test_dir, folder = runner.job.test_dir, arguments.report_dir
     if arguments.test_files:

@@ -14,7 +14,7 @@ from foothill.suite.job import Job
 from foothill.suite.plan import Plan
 from foothill.suite.pool.pool import core_count
 from foothill.suite.pool.slot import Listing, Policy
-from foothill.suite.report import reading
+from foothill.suite.report import earlier
 
 
 def discover(arguments: argparse.Namespace) -> bool:
@@ -35,11 +35,7 @@ def discover(arguments: argparse.Namespace) -> bool:
 
 def collect(arguments: argparse.Namespace) -> bool:
     rules = discovery.Rules.read(arguments.case_paths_config)
-    durations = {}
-    if arguments.durations:
-        durations = {
-            each.nodeid: each.duration for each in reading.earlier_run(arguments.durations)
-        }
+    durations = earlier.durations(arguments.durations)
     job, folder = Job(arguments), arguments.output_dir
     folder.mkdir(parents=True, exist_ok=True)
     summary: dict[str, Any] = {}

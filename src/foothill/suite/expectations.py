@@ -22,7 +22,7 @@ class Expectations:
             if "*" in entry.key:
                 self._patterns.append((cases.matcher(entry.key, device), reason.strip()))
             else:
-                nodeid = cases.normal_name(Case.parse(entry.key).nodeid, device)
+                nodeid = cases.normal_id(Case.parse(entry.key).nodeid, device)
                 self._exact[nodeid] = reason.strip()
 
     def _reason(self, nodeid: str) -> str | None:

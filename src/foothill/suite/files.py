@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import json
 import os
@@ -21,10 +20,10 @@ MISSHAPEN = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
 
 def read_text(path: Path, limit: int = limits.RESULTS_BYTES) -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32, with every line ending as `\\n`."""
     data = _read_bytes(path, limit)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SuiteError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
+from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
 from foothill.suite import cases, text
 from foothill.suite.cases import Case, Result
+from foothill.suite.errors import SuiteError
 
 _TAGS = {"failed": "failure", "error": "error", "timeout": "error", "skipped": "skipped"}
 _SEVERITY = ("skipped", "passed", "failed", "error", "timeout")
 _LONGEST_TEXT = 20_000
+# What Java declares on a Japanese Windows. Python knows this name from 3.13 on.
+_CODECS = {"windows-31j": "cp932"}
 
 
 def document(case: Case, result: Result, log: str) -> str:
@@ -43,23 +51,56 @@ def document(case: Case, result: Result, log: str) -> str:
     )
 
 
-def read(paths: list[Path]) -> tuple[list[Result], dict[str, str]]:
-    """The cases, and the text of each failure. A broken file counts as an error."""
+def read(
+    paths: list[Path], on_unreadable: Callable[[str], None] | None = None
+) -> tuple[list[Result], dict[str, str]]:
+    """The cases, and the text of each failure.
+
+    What is wrong with a broken file goes to `on_unreadable`. Without one, the file counts as a
+    case with an error.
+    """
     results: dict[str, Result] = {}
     logs: dict[str, str] = {}
     for path in paths:
         try:
             _read_file(path, results, logs)
         except (ElementTree.ParseError, OSError, ValueError) as error:
-            file = cases.normal_path(path.name)
-            results[file] = Result(file, "error", message=f"{path} is broken: {error}", file=file)
+            file, problem = cases.normal_path(path.name), f"{path} is broken: {error}"
+            if on_unreadable is None:
+                results[file] = Result(file, "error", message=problem, file=file)
+            else:
+                on_unreadable(problem)
     for index, result in enumerate(results.values(), 1):
         result.case_idx = index
     return list(results.values()), logs
 
 
+def _as_text(stream: io.BufferedReader, path: Path) -> io.TextIOWrapper:
+    """Has Python's codecs decode the XML, since the parser's own lack GBK and its like."""
+    start = stream.peek()
+    encoding = json.detect_encoding(start)
+    if encoding == "utf-8":  # There is no byte-order mark, so the declaration decides.
+        encoding = _declared_encoding(start) or encoding
+    try:
+        return io.TextIOWrapper(stream, _CODECS.get(encoding.lower(), encoding), newline="")
+    except LookupError:
+        raise SuiteError(
+            f"{path} declares the encoding {encoding!r}, which is unknown. Put the name of the one "
+            "that it was saved in, such as GBK or windows-1252, in its first line."
+        ) from None
+
+
+def _declared_encoding(start: bytes) -> str | None:
+    declared: list[str | None] = [None]
+    parser = expat.ParserCreate("iso-8859-1")  # In which any bytes are valid.
+    parser.XmlDeclHandler = lambda version, encoding, standalone: declared.append(encoding)
+    with contextlib.suppress(expat.ExpatError):  # The real parse will report it.
+        parser.Parse(start.partition(b">")[0] + b">")
+    return declared[-1]
+
+
 def _read_file(path: Path, results: dict[str, Result], logs: dict[str, str]) -> None:
-    with path.open("rb") as stream:
+    with path.open("rb") as raw, _as_text(raw, path) as stream:
         events = ElementTree.iterparse(stream, ("start", "end"))
         if next(events)[1].tag not in ("testsuite", "testsuites"):
             return

@@ -13,9 +13,9 @@ from typing import Any
 from foothill.suite import cases, files, progress, text
 from foothill.suite.cases import Result, Shard
 from foothill.suite.errors import SuiteError
-from foothill.suite.report import markdown, overview, page, reading
+from foothill.suite.report import earlier, markdown, overview, page, reading
 from foothill.suite.report.reading import ShardResults
-from foothill.suite.report.summary import TITLES, Summary, works
+from foothill.suite.report.summary import TITLES, Summary
 
 LABELS = ("pytorch_version", "torch_npu_whl", "patch_count", "docker_image", "runner")
 _NAME = "npu-full-test-summary"
@@ -44,7 +44,7 @@ def report(arguments: argparse.Namespace) -> bool:
     except files.MISSHAPEN as error:
         flags = "--cases-summary and --cases-by-file-dir"
         raise SuiteError(f"{flags} take what `collect` wrote, but: {error!r}") from None
-    baseline = read_baseline(arguments.baseline)
+    baseline = earlier.baseline(arguments.baseline)
     # Where no shard has uploaded anything there is no folder, and the report must still say so.
     found = reading.find(root, arguments.baseline) if root.exists() else reading.Found()
     wanted = {_shard(entry) for entry in matrix or ()}
@@ -74,13 +74,6 @@ def _outputs(arguments: argparse.Namespace) -> Outputs:
     named = (path.parent for path in given.values() if path)
     usual = Outputs.within(next(named, root.parent if root.is_file() else root))
     return dataclasses.replace(usual, **{kind: path for kind, path in given.items() if path})
-
-
-def read_baseline(path: Path | None) -> dict[str, bool] | None:
-    if path is None:
-        return None
-    ran = (result for result in reading.earlier_run(path) if result.status != "skipped")
-    return {result.nodeid: not works(result) for result in ran}
 
 
 def _list_argument(value: str | None, flag: str) -> list[Any] | None:

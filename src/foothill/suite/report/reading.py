@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from foothill.suite import cases, files, journal, junit, limits, recorder
 from foothill.suite.cases import Result, Shard
 from foothill.suite.errors import SuiteError
 
-_SHARD_FILE = re.compile(
+SHARD_FILE = re.compile(
     r"shard_([a-z]*-?\d+)_(?:cases\.json|stats\.json|info\.json|journal\.jsonl)"
 )
 BY_FILE = "cases_results_by_file.jsonl"
@@ -29,6 +29,7 @@ class ShardResults:
     info: dict[str, Any] = dataclasses.field(default_factory=dict)
     num_shards: int = 1  # Of its kind.
     gap: str = ""  # Why the results are not whole.
+    unreadable: bool = False  # Whether the reason is a broken file.
     logs: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
@@ -66,15 +67,18 @@ class Found:
     xml: list[Path] = dataclasses.field(default_factory=list)
 
 
-def find(root: Path, leave_out: Path | None = None) -> Found:
+def find(
+    root: Path, leave_out: Path | None = None, on_error: Callable[[OSError], None] | None = None
+) -> Found:
+    """The results at or below `root`. `on_error` hears of each folder that cannot be listed."""
     if not root.exists():
         raise SuiteError(f"{root} does not exist")
     if root.is_file():
         return Found(xml=[root])
     found, skipped = Found(), leave_out and leave_out.resolve()
-    for name, folders, names in os.walk(root):
+    for name, folders, names in os.walk(root, onerror=on_error):
         folder = Path(name)
-        matches = filter(None, map(_SHARD_FILE.fullmatch, names))
+        matches = filter(None, map(SHARD_FILE.fullmatch, names))
         here = set(filter(None, (Shard.parse(match[1]) for match in matches)))
         for shard in here:
             if (other := found.shards.setdefault(shard, folder)) != folder:
@@ -104,9 +108,10 @@ def read_shard(shard: Shard, folder: Path | None) -> ShardResults:
         try:
             _fill(read, folder)
         except SuiteError as error:
-            read.gap = str(error)
+            read.gap, read.unreadable = str(error), True
         except files.MISSHAPEN as error:
             read.gap = f"its files in {folder} are not as expected: {error!r}"
+            read.unreadable = True
     return read
 
 
@@ -132,41 +137,3 @@ def _fill(read: ShardResults, folder: Path) -> None:
         read.gap = f"{read.counts['total']:,} of {planned:,} cases have a result"
     elif stats.get("incomplete") or not (stats or listing):
         read.gap = "the run did not finish"
-
-
-def earlier_run(path: Path) -> Iterator[Result]:
-    """From a folder of shards or JUnit XML, a report's folder, or one file of either."""
-    empty = True
-    for result in _results_in(path):
-        empty = False
-        if result.status != cases.NOT_EXECUTED:
-            yield result
-    if empty:
-        raise SuiteError(f"{path} holds no results of an earlier run")
-
-
-def _results_in(path: Path) -> Iterator[Result]:
-    if path.is_file() and path.name.endswith(BY_FILE):
-        yield from _by_file(path)
-    elif path.is_file() and (match := _SHARD_FILE.fullmatch(path.name)):
-        yield from read_shard(Shard.parse(match[1]) or Shard("custom", 1), path.parent).results
-    elif path.is_file() and path.suffix == ".json":  # The summary, which has the cases beside it.
-        for each in sorted(path.parent.glob(f"*{BY_FILE}")):
-            yield from _by_file(each)
-    else:
-        found = find(path)
-        for shard, folder in found.shards.items():
-            yield from read_shard(shard, folder).results
-        for read in read_junit(found.xml):
-            yield from read.results
-        if not found.shards and not found.xml:
-            for each in sorted(path.rglob(f"*{BY_FILE}")):
-                yield from _by_file(each)
-
-
-def _by_file(path: Path) -> Iterator[Result]:
-    for row in files.read_lines(path):
-        try:
-            yield from [Result.from_record(record) for record in row.get("cases", ())]
-        except files.MISSHAPEN as error:
-            raise SuiteError(f"{path} does not hold results: {error!r}") from None

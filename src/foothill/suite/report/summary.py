@@ -92,7 +92,7 @@ class Summary:
         for file, nodeids in self.planned.items():
             ran = {result.nodeid for result in grouped[file]}
             for nodeid in (Case(file, Case.parse(each).name).nodeid for each in nodeids):
-                if nodeid not in ran and cases.normal_name(nodeid, device) not in ran:
+                if nodeid not in ran and cases.normal_id(nodeid, device) not in ran:
                     grouped[file].append(Result(nodeid, cases.NOT_EXECUTED, 0.0, None, file=file))
         for results in grouped.values():
             results.sort(key=lambda result: result.nodeid)
