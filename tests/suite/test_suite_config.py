@@ -22,7 +22,7 @@ EXPECTED = "test/nn/test_conv.py::TestX::test_a: é\n'*::test_b[*]': slow\n"
 
 
 def selected(path):
-    return list(filter(discovery.Rules.read(path).selects, FILES))
+    return list(filter(discovery.PathRules.read(path).selects, FILES))
 
 
 def disabled(path):
@@ -30,7 +30,7 @@ def disabled(path):
 
 
 def expected(path, nodeid="test/nn/test_conv.py::TestX::test_a"):
-    return Expectations(path, "npu").judge(Result(nodeid, "failed")).expected_failure
+    return Expectations(path, "npu").apply(Result(nodeid, "failed")).expected_failure
 
 
 FORMATS = {
@@ -243,4 +243,4 @@ def test_only_a_class_is_renamed_after_the_device(name, normal):
 
 def test_a_timeout_is_never_an_expected_failure(saved):
     listed = Expectations(saved("expected.yml", "test_x.py: it hangs"), "npu")
-    assert listed.judge(Result("test/test_x.py::test_a", "timeout")).status == "timeout"
+    assert listed.apply(Result("test/test_x.py::test_a", "timeout")).status == "timeout"

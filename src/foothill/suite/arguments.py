@@ -17,6 +17,7 @@ _USUAL_WORKERS = 4
 
 
 def parser() -> argparse.ArgumentParser:
+    """The parser of `foothill suite` and all its commands."""
     root = argparse.ArgumentParser(
         prog="foothill suite", description="Run PyTorch's own tests against a device, unpatched."
     )

@@ -35,6 +35,7 @@ def normal_path(text: str) -> str:
 
 
 def kind_of(file: str) -> str:
+    """Whether a test file is distributed or regular, which its folder decides."""
     return DISTRIBUTED if file.startswith("test/distributed/") else REGULAR
 
 
@@ -60,15 +61,19 @@ def normal_id(nodeid: str, device: str) -> str:
 
 
 class Case(NamedTuple):
+    """One test: its file, and its name within that file."""
+
     file: str
     name: str  # `Class::test`, or empty for a file that did not import.
 
     @property
     def nodeid(self) -> str:
+        """pytest's id of the case: `test/file.py::Class::test`."""
         return f"{self.file}::{self.name}" if self.name else self.file
 
     @classmethod
     def parse(cls, nodeid: str) -> Case:
+        """The case that an id names, however its path was typed."""
         file, separator, name = nodeid.partition(".py::")
         if not separator:
             file, _, name = nodeid.partition("::")
@@ -96,6 +101,8 @@ def matcher(pattern: str, device: str) -> Callable[[str], object]:
 
 
 class Shard(NamedTuple):
+    """A part of the cases that one machine runs. It prints as `reg-1` or `dist-2`."""
+
     kind: str
     number: int
 
@@ -104,17 +111,21 @@ class Shard(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Shard | None:
+        """The shard that `reg-1`, `dist-2` or a bare number names, or None."""
         prefix, _, number = text.strip().rpartition("-")
         kinds = {prefix: kind for kind, prefix in _PREFIXES.items()} | {"": REGULAR}
         valid = prefix in kinds and re.fullmatch("[0-9]{1,9}", number)
         return cls(kinds[prefix], int(number)) if valid else None
 
     def file_name(self, part: str) -> str:
+        """The name of one of this shard's result files, such as `shard_reg-1_cases.json`."""
         return f"shard_{self}_{part}"
 
 
 @dataclasses.dataclass(slots=True)
 class Result:
+    """How one case ended. The fields are the keys of the result files."""
+
     nodeid: str
     status: str
     duration: float = 0.0
@@ -130,18 +141,21 @@ class Result:
 
     @property
     def is_bad(self) -> bool:
+        """Whether it failed, had an error or timed out."""
         return self.status in BAD
 
     @property
     def missed_the_device(self) -> bool:
+        """Whether it passed without running any op on the device."""
         return self.status == "passed" and self.device_ops == 0 and not self.expected_failure
 
     def record(self) -> dict[str, Any]:
+        """The result as it is written to JSON."""
         return {name: getattr(self, name) for name in _FIELDS}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Result:
-        """Raises KeyError, TypeError or ValueError for what is no record."""
+        """The result in a JSON object. Raises KeyError, TypeError or ValueError if it is none."""
         result = cls(**{name: record[name] for name in _FIELDS if record.get(name) is not None})
         case = Case.parse(str(result.nodeid))
         result.nodeid, result.file, result.message = case.nodeid, case.file, str(result.message)
@@ -158,15 +172,18 @@ _FIELDS = tuple(field.name for field in dataclasses.fields(Result))
 
 
 def seconds(value: Any) -> float:
+    """A duration from a file, with 0 for one that is absent, negative or not finite."""
     number = float(value or 0)
     return number if math.isfinite(number) and number > 0 else 0.0
 
 
 def count(results: Iterable[Result]) -> dict[str, int]:
+    """The number of results of each status, and their total."""
     statuses = collections.Counter(result.status for result in results)
     counts = {key: statuses[status] for status, key in COUNT_KEYS.items()}
     return {"total": sum(counts.values()), **counts}
 
 
 def bad_count(counts: Mapping[str, int]) -> int:
+    """How many of the counted cases failed, had an error or timed out."""
     return sum(counts[COUNT_KEYS[status]] for status in BAD)

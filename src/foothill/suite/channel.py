@@ -13,6 +13,8 @@ _MOST_DESCRIPTORS = 2
 
 
 class Channel:
+    """One end of the socket. A message can carry file descriptors."""
+
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._socket = socket.socket(fileno=descriptor)
@@ -27,16 +29,18 @@ class Channel:
         return cls(near.detach()), far.detach()
 
     def fileno(self) -> int:
+        """The socket's descriptor, for `poll`."""
         return self._socket.fileno()
 
     def send(self, message: Mapping[str, object], descriptors: Sequence[int] = ()) -> None:
+        """Sends a message, and copies of `descriptors` with it."""
         line = dumps(message).encode() + b"\n"
         sent = socket.send_fds(self._socket, [line], descriptors) if descriptors else 0
         if sent < len(line):
             self._socket.sendall(line[sent:])
 
     def fill(self) -> bool:
-        """Reads once. False if the other side is gone."""
+        """Reads once from the socket into the buffer. False if the other side is gone."""
         try:
             data, descriptors, _, _ = socket.recv_fds(self._socket, 1 << 16, _MOST_DESCRIPTORS)
         except ConnectionError:
@@ -46,9 +50,11 @@ class Channel:
         return bool(data)
 
     def has_message(self) -> bool:
+        """Whether a whole message is in the buffer."""
         return b"\n" in self._buffer
 
     def pop(self) -> Message:
+        """Takes the next message from the buffer, which must have one."""
         line, _, self._buffer = self._buffer.partition(b"\n")
         return loads(line)  # type: ignore[no-any-return]
 
@@ -60,6 +66,7 @@ class Channel:
         return self.pop()
 
     def take_descriptors(self) -> list[int]:
+        """Hands over the descriptors that have arrived."""
         taken, self._descriptors = self._descriptors, []
         return taken
 
@@ -68,4 +75,5 @@ class Channel:
         self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
+        """Closes this end."""
         self._socket.close()

@@ -14,7 +14,8 @@ from foothill.suite.run import Runner
 
 
 def check(arguments: argparse.Namespace) -> bool:
-    rules = discovery.Rules.read(arguments.case_paths_config)
+    """Runs the selected files and writes the report. True if the run passed."""
+    rules = discovery.PathRules.read(arguments.case_paths_config)
     # Before the run, which may write over it.
     baseline = earlier.baseline(arguments.baseline)
     runner = Runner(arguments)

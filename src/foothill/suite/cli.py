@@ -28,6 +28,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str]) -> int:
+    """Runs the command that `argv` gives, and returns its exit code."""
     parsed = arguments.parser().parse_args(argv)
     needed = _NEEDED_FOR_TESTS if "import_timeout" in parsed else _NEEDED
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
@@ -58,7 +59,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _interrupt(*_signal: object) -> None:
-    """A second signal ends the runner at once. Its workers go with it, and the journal stays."""
+    """Raises KeyboardInterrupt. A second signal ends the runner and its workers at once."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     raise KeyboardInterrupt

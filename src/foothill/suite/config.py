@@ -20,6 +20,8 @@ _JSON_PUNCTUATION = re.compile(r"[\s{:,]*")
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
+    """One `key: value` at the top level of a config file."""
+
     path: Path
     line: int
     key: str
@@ -27,6 +29,7 @@ class Entry:
     item_lines: tuple[int, ...] = ()  # If the value is a list in YAML.
 
     def error(self, problem: str, item: int | None = None) -> SuiteError:
+        """An error that names the file and the line of this entry, or of an item in its list."""
         line = self.item_lines[item] if item is not None and self.item_lines else self.line
         return SuiteError(f"{self.path}, line {line}: {problem}")
 
@@ -77,7 +80,7 @@ class _Loader(yaml.SafeLoader):
     _depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Python's own limit is no guard: Dynamo raises it."""
+        """Limits the nesting. Python's recursion limit would not, since Dynamo raises it."""
         self._depth += 1
         if self._depth > _MOST_NESTING:
             raise ValueError("it is nested too deeply")

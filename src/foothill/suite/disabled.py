@@ -12,11 +12,13 @@ from foothill.suite import config
 _KEY = re.compile(r"(.*\S)\s+\((?:[^()\s]*\.)?([^.()\s]+)\)")
 _DTYPE = r"bool|u?int\d+|b?float\d+|complex\d+"
 # PyTorch's tags for machines and modes that are not this one. It discards tags that it lacks.
-_ELSEWHERE = {"mac", "macos", "win", "windows", "rocm", "xpu", "asan", "slow"}
-_ELSEWHERE |= {"dynamo", "dynamo_wrapped", "inductor"}
+_OTHER_PLATFORMS = {"mac", "macos", "win", "windows", "rocm", "xpu", "asan", "slow"}
+_OTHER_PLATFORMS |= {"dynamo", "dynamo_wrapped", "inductor"}
 
 
 class Disabled:
+    """The entries of the list that apply to this device and chip."""
+
     def __init__(self, path: Path | None, device: str, chip: str) -> None:
         self._device = device
         self._suffix = re.compile(rf"(?:_(?:cpu|cuda|{re.escape(device)}))?_(?:{_DTYPE})$")
@@ -56,4 +58,4 @@ def _applies(tags: set[str], device: str, chip: str) -> bool:
     first_generation = "Ascend910A" in chip or "Ascend910P" in chip
     if ("A2" if first_generation else "910A") in tags:
         return False
-    return bool(tags & {"linux", device}) or not tags & _ELSEWHERE
+    return bool(tags & {"linux", device}) or not tags & _OTHER_PLATFORMS

@@ -15,13 +15,16 @@ from foothill.suite.errors import SuiteError
 
 
 @dataclasses.dataclass(frozen=True)
-class Rules:
+class PathRules:
+    """The whitelist and blacklist that choose test files."""
+
     path: Path | None = None
     whitelist: tuple[str, ...] = ()
     blacklist: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, path: Path | None) -> Rules:
+    def read(cls, path: Path | None) -> PathRules:
+        """The rules in a config file, or for None those that select everything."""
         lists: dict[str, list[str]] = {"whitelist": [], "blacklist": []}
         for entry in config.read_entries(path) if path else ():
             key = entry.key.strip().lower()
@@ -39,6 +42,7 @@ class Rules:
         return cls(path, tuple(lists["whitelist"]), tuple(lists["blacklist"]))
 
     def selects(self, file: str) -> bool:
+        """Whether the file is on the whitelist, if there is one, and not on the blacklist."""
         wanted = not self.whitelist or any(_matches(rule, file) for rule in self.whitelist)
         return wanted and not any(_matches(rule, file) for rule in self.blacklist)
 
@@ -50,16 +54,19 @@ def _matches(rule: str, file: str) -> bool:
 
 
 def checked_folder(test_dir: Path) -> Path:
+    """The absolute path of the test folder, which must exist."""
     if not test_dir.is_dir():
         raise SuiteError(f"the test folder {test_dir} does not exist, or is not a folder")
     return test_dir.resolve()
 
 
 def location(test_dir: Path, file: str) -> Path:
+    """Where a file that is named `test/…` lies on disk."""
     return test_dir / file.removeprefix("test/")
 
 
 def all_files(test_dir: Path) -> list[str]:
+    """Every `test_*.py` below the folder, except in hidden folders and virtual environments."""
     found = []
     for folder, folders, names in os.walk(test_dir):
         folders[:] = [name for name in folders if not _is_foreign(Path(folder, name))]
@@ -72,8 +79,8 @@ def _is_foreign(folder: Path) -> bool:
     return folder.name.startswith(".") or (folder / "pyvenv.cfg").exists()
 
 
-def discover(test_dir: Path, kind: str, rules: Rules) -> tuple[list[str], dict[str, object]]:
-    """The selected files of one kind, and the account of how they were chosen."""
+def discover(test_dir: Path, kind: str, rules: PathRules) -> tuple[list[str], dict[str, object]]:
+    """The selected files of one kind, and counts of what was selected and left out."""
     everything = all_files(test_dir)
     of_kind = [file for file in everything if kind_of(file) == kind]
     selected = [file for file in of_kind if rules.selects(file)]

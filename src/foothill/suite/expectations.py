@@ -12,6 +12,8 @@ from foothill.suite.cases import Case, Result
 
 
 class Expectations:
+    """The cases that are expected to fail, each with its reason."""
+
     def __init__(self, path: Path | None, device: str) -> None:
         self._exact: dict[str, str] = {}
         self._patterns: list[tuple[Callable[[str], object], str]] = []
@@ -32,7 +34,7 @@ class Expectations:
                 return self._exact[nodeid[:end]]
         return next((reason for matches, reason in self._patterns if matches(nodeid)), None)
 
-    def judge(self, result: Result) -> Result:
+    def apply(self, result: Result) -> Result:
         """An expected failure passes, and an unexpected pass fails. A timeout stays a timeout."""
         reason = self._reason(result.nodeid)
         if reason is None or result.status in ("skipped", "timeout"):

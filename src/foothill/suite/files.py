@@ -16,7 +16,7 @@ from foothill.suite.errors import SuiteError, WriteError
 
 FORMAT_VERSION = 1
 # What reading valid JSON raises when it has another shape than expected.
-MISSHAPEN = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
+SHAPE_ERRORS = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
 
 def read_text(path: Path, limit: int = limits.RESULTS_BYTES) -> str:
@@ -42,6 +42,7 @@ def _read_bytes(path: Path, limit: int) -> bytes:
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    """The value in `text`, or an error that names the file, the line and the likely mistake."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -58,6 +59,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 
 
 def read_object(path: Path) -> dict[str, Any]:
+    """The object in a JSON file, whose format version must be one that this release reads."""
     return _checked(parse_json(read_text(path), path), path, 1)
 
 
@@ -76,7 +78,7 @@ def _checked(value: object, path: Path, line: int) -> dict[str, Any]:
 
 
 def check_version(value: Mapping[str, object], path: Path) -> None:
-    """The vendor's files have no version, and are read as the first."""
+    """Refuses a later format. The vendor's files have no version, and are read as the first."""
     if (version := str(value.get("format_version", FORMAT_VERSION))) != str(FORMAT_VERSION):
         raise SuiteError(
             f"{path} has format version {version}, and this Foothill reads {FORMAT_VERSION}. "
@@ -86,7 +88,7 @@ def check_version(value: Mapping[str, object], path: Path) -> None:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Names the file, which the error of a full disk does not."""
+    """Turns an OSError into a WriteError that names the file, as that of a full disk does not."""
     try:
         yield
     except BrokenPipeError:
@@ -97,25 +99,29 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
+    """A stream whose content takes the place of `path` only once it is whole."""
     with writing(path), atomic_writer(path) as stream:
         yield stream
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replaces the file's content, all at once."""
     with replacing(path) as stream:
         stream.write(text)
 
 
 def versioned(value: Mapping[str, object]) -> dict[str, object]:
+    """A copy of `value` with the format version in it."""
     return {**value, "format_version": FORMAT_VERSION}
 
 
 def write_object(path: Path, value: Mapping[str, object], *, indent: int | None = 2) -> None:
+    """Writes a JSON object, with the format version."""
     write_text(path, json.dumps(versioned(value), indent=indent) + "\n")
 
 
 def write_by_file(path: Path, cases: Mapping[str, list[Any]], render: Any = None) -> None:
-    """The JSON Lines layout of cases by file. `render` turns a case into what JSON can hold."""
+    """Writes JSON Lines: totals, then each test file's cases. `render` makes a case into JSON."""
     header = {"total_file": len(cases), "total_cases": sum(map(len, cases.values()))}
     with replacing(path) as stream:
         print(json.dumps(versioned(header)), file=stream)
@@ -124,7 +130,7 @@ def write_by_file(path: Path, cases: Mapping[str, list[Any]], render: Any = None
             print(json.dumps(row, default=render), file=stream)
 
 
-def tell_github(variable: str, lines: Iterable[str]) -> None:
+def append_to_github_file(variable: str, lines: Iterable[str]) -> None:
     """Appends to the file that GitHub Actions names in `variable`, if it does."""
     if name := os.environ.get(variable):
         with writing(Path(name)), open_text(Path(name), "a") as stream:

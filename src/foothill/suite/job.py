@@ -12,7 +12,7 @@ from foothill._base import options
 from foothill.suite import discovery, prepare, progress, target
 from foothill.suite.cases import Case
 from foothill.suite.pool.pool import Pool
-from foothill.suite.pool.slot import Policy
+from foothill.suite.pool.slot import RunOptions
 from foothill.suite.settings import Settings
 
 BUNDLED = Path(__file__).resolve().with_name("bundled")
@@ -24,7 +24,7 @@ def _choose_target(arguments: argparse.Namespace) -> target.Target:
 
 
 def check_device(arguments: argparse.Namespace) -> bool:
-    """`foothill suite device`."""
+    """`foothill suite device`: computes on each card, and says what they are."""
     chosen = _choose_target(arguments)
     if chosen.emulator:  # Any other has been tried in the choosing.
         target.probe(chosen.device, chosen.environment)
@@ -33,6 +33,8 @@ def check_device(arguments: argparse.Namespace) -> bool:
 
 
 class Job:
+    """The test folder, the device and the settings that a command's flags ask for."""
+
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.test_dir = discovery.checked_folder(arguments.test_dir or BUNDLED)
         self.target = _choose_target(arguments)
@@ -47,14 +49,14 @@ class Job:
         )
         self._flags = shlex.join(self._command_flags())
 
-    def pool(self, size: int, policy: Policy, *, all_cards: bool) -> Pool:
-        """Each worker sees all the cards, or else the next one in turn."""
+    def pool(self, size: int, run_options: RunOptions, *, all_cards: bool) -> Pool:
+        """A pool of `size` workers. Each sees all the cards, or else the next one in turn."""
         cards = [
             self.target.environment if all_cards else self.target.with_one_card(turn)
             for turn in range(max(size, 1))
         ]
         patched = self._preparation.torch_path
-        return Pool(cards, self._settings, policy, [patched] if patched else [])
+        return Pool(cards, self._settings, run_options, [patched] if patched else [])
 
     def description(self) -> dict[str, object]:
         """The settings that a result depends on."""

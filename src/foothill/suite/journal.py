@@ -25,13 +25,15 @@ def read(path: Path) -> tuple[dict[str, Any], list[Result]]:
             header = dict(json.loads(stream.readline()))
         files.check_version(header, path)
         for line in stream:
-            with contextlib.suppress(*files.MISSHAPEN):
+            with contextlib.suppress(*files.SHAPE_ERRORS):
                 result = Result.from_record(json.loads(line))
                 results[result.nodeid] = result
     return header.get("settings", {}), list(results.values())
 
 
 class Journal:
+    """A run's open journal, locked against other runs. `earlier` has the resumed results."""
+
     def __init__(self, path: Path, settings: Mapping[str, object], resume: bool) -> None:
         self._path = path
         with files.writing(path):
@@ -66,6 +68,7 @@ class Journal:
         return results
 
     def add(self, result: Result) -> None:
+        """Appends a result at once, so that it survives if the run is killed."""
         self._write(result.record())
 
     def _write(self, value: Mapping[str, object]) -> None:
@@ -77,4 +80,5 @@ class Journal:
                 data = data[self._stream.write(data) :]
 
     def close(self) -> None:
+        """Closes the file, which unlocks it."""
         self._stream.close()

@@ -24,6 +24,8 @@ _CODECS = {"windows-31j": "cp932"}
 
 
 def document(case: Case, result: Result, log: str) -> str:
+    """The JUnit XML of one case. A failure's element holds the end of `log`."""
+
     def quoted(value: object) -> str:
         return quoteattr(text.printable(str(value)))
 
@@ -78,7 +80,7 @@ def read(
 def _as_text(stream: io.BufferedReader, path: Path) -> io.TextIOWrapper:
     """Has Python's codecs decode the XML, since the parser's own lack GBK and its like."""
     start = stream.peek()
-    encoding = json.detect_encoding(start)
+    encoding: str = json.detect_encoding(start)
     if encoding == "utf-8":  # There is no byte-order mark, so the declaration decides.
         encoding = _declared_encoding(start) or encoding
     try:
@@ -140,7 +142,7 @@ def _result(element: ElementTree.Element, path: Path) -> tuple[Result, str]:
 
 
 def _case(element: ElementTree.Element, path: Path) -> Case:
-    """pytest writes `folder.module.Class`, where only a capital letter shows the class."""
+    """The case that pytest wrote as `folder.module.Class`. Only a capital marks the class."""
     parts = [part for part in element.get("classname", "").split(".") if part]
     first_class = next((i for i, part in enumerate(parts) if re.match("[A-Z]", part)), len(parts))
     module = "/".join(parts[:first_class])

@@ -25,11 +25,14 @@ _PATCHED_TORCH = "patched_torch"
 
 @dataclasses.dataclass(frozen=True)
 class Preparation:
+    """What `prepare` did to a checkout: how many patches, and where the patched torch is."""
+
     patch_count: int = 0
     torch_path: Path | None = None
 
     @classmethod
     def beside(cls, test_dir: Path) -> Preparation:
+        """The record in the test folder or its parent. Without one, nothing was patched."""
         for root in (test_dir, test_dir.parent):
             if (root / RECORD).is_file():
                 record = files.read_object(root / RECORD)
@@ -41,6 +44,7 @@ class Preparation:
 
 
 def prepare(arguments: argparse.Namespace) -> bool:
+    """Fetches and patches a checkout. The output folder changes only if every step works."""
     output = arguments.output_dir.resolve()
     if output.exists() and not (output / RECORD).is_file() and any(output.iterdir()):
         raise SuiteError(f"{output} holds files that `prepare` did not make. Name another folder.")
@@ -61,7 +65,7 @@ def prepare(arguments: argparse.Namespace) -> bool:
         if output.exists():
             output.rename(Path(scratch, "old"))
         tree.rename(output)
-    files.tell_github("GITHUB_OUTPUT", [f"patch_count={count}"])
+    files.append_to_github_file("GITHUB_OUTPUT", [f"patch_count={count}"])
     progress.say(f"Prepared {output} with {count} {'patch' if count == 1 else 'patches'}")
     return True
 
@@ -71,7 +75,7 @@ def _names(patches: list[Path]) -> list[str]:
 
 
 def _find_patches(folder: Path | None, *, for_torch: bool) -> list[Path]:
-    """In the vendor's layout one folder has both kinds, under `test` and `torch`."""
+    """The patches for torch, or for the tests. The vendor keeps both kinds in one folder."""
     if folder is None:
         return []
     if not folder.is_dir():
@@ -140,7 +144,7 @@ def _apply(patches: list[Path], tree: Path) -> None:
 
 
 def _copy_torch(copy: Path, patches: list[Path]) -> None:
-    """`lib` becomes a link: it is gigabytes, and finds its own libraries by relative paths."""
+    """Copies the installed torch, but links `lib`: it is huge, and relies on relative paths."""
     spec = importlib.util.find_spec("torch")
     assert spec is not None and spec.origin is not None
     original = Path(spec.origin).parent

@@ -14,10 +14,12 @@ _COLOURS = {"passed": "green", "imported": "green", "skipped": "yellow"}
 
 
 def say(line: str) -> None:
+    """Prints a line, with control characters spelled out."""
     print(text.printable(line), flush=True)
 
 
 def warn(problem: str) -> None:
+    """Prints a problem on standard error."""
     print(text.printable(f"foothill suite: {problem}"), file=sys.stderr, flush=True)
 
 

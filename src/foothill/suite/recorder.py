@@ -15,11 +15,15 @@ LOGS, XMLS = "cases_logs", "junit_xmls"
 
 
 def stem(shard: Shard, result: Result) -> str:
+    """The name of a case's log and of its XML, without the suffix."""
     return f"{shard}_{result.case_idx}_{text.file_name(result.nodeid)}"
 
 
 class Recorder:
-    """`info` describes the run. `command` gives the command line that runs one case again."""
+    """Writes one shard's results.
+
+    `info` describes the run. `command` gives the command line that runs one case again.
+    """
 
     def __init__(
         self,
@@ -37,7 +41,7 @@ class Recorder:
         self._results = {result.nodeid: result for result in self._journal.earlier}
         self._indices: dict[str, int] = {}
         self._planned = False
-        self._earlier_seconds = self._forget_totals()
+        self._earlier_seconds = self._remove_earlier_totals()
         self._started = time.monotonic()
         self._log = f"test_shard_{shard}.log"
         self._write(self._log, "ab" if resume else "wb", "")
@@ -46,8 +50,11 @@ class Recorder:
     def _path(self, part: str) -> Path:
         return self._folder / self._shard.file_name(part)
 
-    def _forget_totals(self) -> float:
-        """If this run is killed, an earlier run's files must not speak for it."""
+    def _remove_earlier_totals(self) -> float:
+        """Deletes totals that would pass for this run's if it were killed.
+
+        Returns the seconds that the resumed cases took.
+        """
         for part in ("cases.json", "stats.json"):
             self._path(part).unlink(missing_ok=True)
         if not self._results:
@@ -66,6 +73,7 @@ class Recorder:
         return [case for case in planned if case.nodeid not in self._results]
 
     def add(self, case: Case, result: Result, log: str) -> None:
+        """Writes a finished case's log, its XML and its line in the journal."""
         result.file, result.case_idx = case.file, self._indices[case.nodeid]
         result.command, result.duration = self._command(case), round(result.duration, 4)
         name = stem(self._shard, result)
@@ -97,6 +105,7 @@ class Recorder:
             stream.write(content.encode(errors="backslashreplace"))
 
     def finish(self) -> dict[str, int]:
+        """Writes the shard's cases and totals, even if interrupted, and returns the counts."""
         results = sorted(self._results.values(), key=lambda result: result.case_idx)
         counts = cases.count(results)
         incomplete = not self._planned or len(results) < len(self._indices)

@@ -13,15 +13,16 @@ from foothill.suite.disabled import Disabled
 from foothill.suite.errors import SuiteError, WriteError
 from foothill.suite.expectations import Expectations
 from foothill.suite.job import BUNDLED, Job
-from foothill.suite.plan import Plan
+from foothill.suite.plan import ShardPlan
 from foothill.suite.pool.pool import Pool
-from foothill.suite.pool.slot import Policy
+from foothill.suite.pool.slot import RunOptions
 from foothill.suite.recorder import Recorder
 
 _MANY_WORKERS = 128
 
 
 def run(arguments: argparse.Namespace) -> bool:
+    """Runs the cases that the flags name. True if some ran, and none went wrong."""
     if not arguments.test_files and not arguments.cases_json:
         raise SuiteError("run needs --cases-json or --test-files")
     runner = Runner(arguments)
@@ -30,11 +31,13 @@ def run(arguments: argparse.Namespace) -> bool:
         distributed = cases.DISTRIBUTED in map(cases.kind_of, names)
         counts = runner.run_files(cases.DISTRIBUTED if distributed else cases.REGULAR, names)
     else:
-        counts = runner.run_plan(Plan.read(arguments.cases_json, runner.job.target.device))
+        counts = runner.run_plan(ShardPlan.read(arguments.cases_json, runner.job.target.device))
     return counts["total"] > 0 and cases.bad_count(counts) == 0
 
 
 class Runner:
+    """Runs shards with one command's flags, and records their results."""
+
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
         self.job = Job(arguments)
@@ -48,17 +51,19 @@ class Runner:
             progress.warn(f"{malformed[0]}. Such keys match nothing; there are {len(malformed)}.")
         if arguments.max_workers > _MANY_WORKERS:
             progress.warn(f"each of {arguments.max_workers} workers will import torch")
-        self._policy = Policy(
+        self._run_options = RunOptions(
             arguments.timeout, arguments.import_timeout, arguments.isolate, arguments.count_ops
         )
 
     def run_files(self, kind: str, names: Sequence[str]) -> dict[str, int]:
-        return self._run(Plan(Shard(kind, 1), []), names)
+        """Runs the cases of these files as shard 1 of `kind`, and returns the counts."""
+        return self._run(ShardPlan(Shard(kind, 1), []), names)
 
-    def run_plan(self, planned: Plan) -> dict[str, int]:
+    def run_plan(self, planned: ShardPlan) -> dict[str, int]:
+        """Runs a shard that `collect` planned, and returns the counts."""
         return self._run(planned, None)
 
-    def _run(self, planned: Plan, names: Sequence[str] | None) -> dict[str, int]:
+    def _run(self, planned: ShardPlan, names: Sequence[str] | None) -> dict[str, int]:
         arguments, shard = self._arguments, planned.shard
         serial = shard.kind == cases.DISTRIBUTED
         workers = 1 if serial else arguments.max_workers
@@ -77,9 +82,9 @@ class Runner:
             f"Shard {shard} on {self.job.target.describe()}, {text.counted(workers, 'worker')}"
         )
         try:
-            with self.job.pool(workers, self._policy, all_cards=serial) as pool:
+            with self.job.pool(workers, self._run_options, all_cards=serial) as pool:
                 if names is not None:
-                    planned = Plan.of(shard, plan.list_cases(pool, names, then_run=True))
+                    planned = ShardPlan.of(shard, plan.list_cases(pool, names, then_run=True))
                 self._execute(planned, pool, recorder)
         except BaseException:
             with contextlib.suppress(WriteError):  # It must not hide the first error.
@@ -90,9 +95,9 @@ class Runner:
         progress.say(f"Shard {shard}: {tally or 'no case ran'}")
         return counts
 
-    def _execute(self, planned: Plan, pool: Pool, recorder: Recorder) -> None:
-        unopened = {each.file: each for each in planned.unopened}
-        chosen = [*(Case(file, "") for file in unopened), *self._selected(planned.cases)]
+    def _execute(self, planned: ShardPlan, pool: Pool, recorder: Recorder) -> None:
+        unimported = {each.file: each for each in planned.unimported}
+        chosen = [*(Case(file, "") for file in unimported), *self._selected(planned.cases)]
         left = recorder.plan(chosen)
         if len(left) < len(chosen):
             progress.say(f"Resuming: {len(left):,} of {text.counted(len(chosen), 'case')} are left")
@@ -105,15 +110,15 @@ class Runner:
         with progress.Progress("Running", len(left)) as bar:
             runnable = []
             for case in left:
-                if not case.name and (file := unopened.get(case.file)):
+                if not case.name and (file := unimported.get(case.file)):
                     result = Result(case.nodeid, file.status, message=file.message)
                     result.returncode = int(result.is_bad)
-                    done(case, self._expectations.judge(result), file.log)
+                    done(case, self._expectations.apply(result), file.log)
                 elif (reason := self._disabled_because(case)) is not None:
                     done(case, Result(case.nodeid, "skipped", message=reason), "")
                 else:
                     runnable.append(case)
-            pool.run(runnable, self._expectations.judge, done)
+            pool.run(runnable, self._expectations.apply, done)
 
     def _disabled_because(self, case: Case) -> str | None:
         classes, _, method = case.name.partition("::")

@@ -14,6 +14,7 @@ _SHORTEST_CASE = 0.001
 
 
 def split(cases: Sequence[Case], count: int, durations: Mapping[str, float]) -> list[list[Case]]:
+    """Makes `count` shards: of equal length or, where durations are known, of equal time."""
     cases = sorted(cases)
     known = [durations[case.nodeid] for case in cases if case.nodeid in durations]
     if not known:
@@ -34,7 +35,7 @@ def split(cases: Sequence[Case], count: int, durations: Mapping[str, float]) -> 
 
 
 def _pieces(costs: Mapping[Case, float], limit: float) -> Iterator[tuple[float, list[Case]]]:
-    """Runs of neighbours, since every shard that has a case of a file must import that file."""
+    """Groups neighbouring cases of a file, since each shard that has one must import the file."""
     total = 0.0
     piece: list[Case] = []
     for case, cost in costs.items():

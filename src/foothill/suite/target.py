@@ -29,6 +29,8 @@ _PROBE_SECONDS = 300
 
 @dataclasses.dataclass(frozen=True)
 class Target:
+    """A device to test, and the environment in which a process has it."""
+
     device: str
     chip: str
     card_count: int
@@ -36,7 +38,7 @@ class Target:
     emulator: Mapping[str, Any] | None = None  # Its options, if it stands behind the device.
 
     def with_one_card(self, turn: int) -> dict[str, str]:
-        """The environment of the worker whose turn this is."""
+        """The environment in which a worker sees one card. Workers take the cards in turn."""
         if (variable := _VISIBLE_CARDS.get(self.device)) is None:
             return dict(self.environment)
         index = turn % self.card_count
@@ -44,6 +46,7 @@ class Target:
         return {**self.environment, variable: visible.split(",")[index] if visible else str(index)}
 
     def describe(self) -> str:
+        """The device in words, for a message."""
         if self.device == self.chip:
             return self.device
         emulated = f"emulated, limits {self.emulator['limits']}, " if self.emulator else ""
@@ -51,7 +54,7 @@ class Target:
 
 
 def choose(device: str, emulator: str, given: Mapping[str, object]) -> Target:
-    """`emulator` is auto, always or never, and `given` holds its options."""
+    """The device to test. `emulator` is auto, always or never, and `given` holds its options."""
     if not re.fullmatch(r"[a-z_][a-z0-9_]*", device):
         raise SuiteError(f"--device takes a type of device, such as npu or cuda, not {device!r}")
     if device != "npu":
@@ -113,7 +116,7 @@ def probe(device: str, environment: Mapping[str, str]) -> Target:
         raise SuiteError(f"the device {device} did not answer in {_PROBE_SECONDS} s") from None
     found = re.search(r"^cards: (.*)$", answer.stdout, re.MULTILINE)
     if answer.returncode != 0 or not found:
-        last_words = answer.stderr.strip().rpartition("\n")[2] or f"exit code {answer.returncode}"
-        raise SuiteError(f"the device {device} does not work: {last_words}")
+        last_line = answer.stderr.strip().rpartition("\n")[2] or f"exit code {answer.returncode}"
+        raise SuiteError(f"the device {device} does not work: {last_line}")
     chip, count = json.loads(found[1])
     return Target(device, chip, count, environment)

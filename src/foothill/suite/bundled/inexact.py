@@ -26,7 +26,7 @@ INEXACT_IN_HALF = {
 
 
 def comparison(name: str, dtype: torch.dtype) -> str | dict[str, float]:
-    """The `values` argument of `assert_same`."""
+    """How closely an entry must match the CPU, as the `values` argument of `assert_same`."""
     if name in INEXACT_IN_HALF and dtype in (torch.float16, torch.bfloat16):
         return {"rtol": 16 * torch.finfo(dtype).eps, "atol": 16 * torch.finfo(dtype).eps}
     exact = SETTINGS.emulated or DEVICE == "cpu"

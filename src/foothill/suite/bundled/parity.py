@@ -14,6 +14,7 @@ _GENERATORS: Any = torch if DEVICE == "cpu" else getattr(torch, DEVICE, torch)
 
 
 def is_dense(value: Any) -> bool:
+    """Whether no tensor in `value` is sparse, quantized or nested."""
     return all(
         leaf.layout == torch.strided and not leaf.is_quantized and not leaf.is_nested
         for leaf in tensors(value)
@@ -21,6 +22,7 @@ def is_dense(value: Any) -> bool:
 
 
 def tensors(value: Any) -> list[torch.Tensor]:
+    """The tensors in a nested value."""
     return [leaf for leaf in tree_flatten(value)[0] if isinstance(leaf, torch.Tensor)]
 
 
@@ -58,8 +60,11 @@ def _bits(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def assert_same(actual: Any, expected: Any, values: Any) -> None:
-    """`values` is "bits", "close" (PyTorch's tolerance for the dtype), a dict of tolerances, or
-    None to compare shapes and dtypes alone."""
+    """Compares a device's results with the CPU's.
+
+    `values` is "bits", "close" (PyTorch's tolerance for the dtype), a dict of tolerances, or
+    None to compare shapes and dtypes alone.
+    """
     actual, expected = tree_flatten(actual)[0], tree_flatten(expected)[0]
     for ours, theirs in zip(actual, expected, strict=True):
         if not isinstance(theirs, torch.Tensor):
@@ -77,7 +82,7 @@ def assert_same(actual: Any, expected: Any, values: Any) -> None:
 
 
 def gradients(outputs: Any, inputs: Any) -> Any:
-    """Of the outputs against the inputs that need them, with the same cotangents on any device."""
+    """The outputs' gradients for the inputs that need them, from the same cotangents anywhere."""
     outputs = [output for output in tensors(outputs) if output.requires_grad]
     inputs = [leaf for leaf in tensors(inputs) if leaf.requires_grad]
     if not outputs or not inputs:
@@ -91,11 +96,12 @@ def gradients(outputs: Any, inputs: Any) -> Any:
 
 
 def seed() -> None:
+    """Seeds the device's generator, for `drew_random_numbers`."""
     _GENERATORS.manual_seed(0)
 
 
 def drew_random_numbers() -> bool:
-    """Since the device was last seeded, by `seed` or by the op's own wrapper."""
+    """Whether the device's generator was used since `seed`, or the op's wrapper, seeded it."""
     state = _GENERATORS.get_rng_state()
     _GENERATORS.manual_seed(getattr(_GENERATORS, "initial_seed", int)())
     return not torch.equal(state, _GENERATORS.get_rng_state())

@@ -24,6 +24,7 @@ QUICK_SAMPLES = 4
 
 
 def step(module: Any, arguments: Any, keywords: Any) -> Any:
+    """The output, gradients and buffers after one forward and backward."""
     output = module(*arguments, **keywords)
     if isinstance(output, tuple) and isinstance(output[0], PackedSequence):
         output = (output[0].data, *output[1:])
@@ -32,6 +33,7 @@ def step(module: Any, arguments: Any, keywords: Any) -> Any:
 
 
 def inputs_on(device: str, forward_input: Any) -> Any:
+    """A sample's arguments and keywords, moved to `device`."""
     arguments = forward_input.args
     if arguments and isinstance(arguments[0], PackedSequence):  # Its batch sizes stay on the host.
         data, rest, keywords = moved(

@@ -40,11 +40,12 @@ WAITING = "107027" if DEVICE == "npu" else "captur"
 
 
 def dtypes_of(op: Any) -> list[torch.dtype]:
+    """The dtypes that the CPU supports, in a fixed order."""
     return sorted(op.supported_dtypes("cpu"), key=str)
 
 
 def samples_of(op: Any, dtype: torch.dtype, limit: int | None) -> list[Any]:
-    """Not through `op.sample_inputs`, which spends most of a case's time looking at the stack."""
+    """Up to `limit` dense samples. `op.sample_inputs` is avoided: it inspects the stack, slowly."""
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     found: list[Any] = []
     seed_the_host()
@@ -58,26 +59,31 @@ def samples_of(op: Any, dtype: torch.dtype, limit: int | None) -> list[Any]:
 
 
 def seed_the_host() -> None:
+    """Seeds every generator that makes samples."""
     for set_seed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
         set_seed(SAMPLE_SEED)
 
 
 def functional(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
+    """Calls the op."""
     return op(first, *rest, **keywords)
 
 
 def backward(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
+    """Calls the op, and returns the gradients of its inputs."""
     return gradients(op(first, *rest, **keywords), (first, rest, keywords))
 
 
 @torch.no_grad()
 def in_place(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
+    """Calls the op's in-place variant."""
     op.inplace_variant(first, *rest, **keywords)
     return first
 
 
 @torch.no_grad()
 def into_out(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
+    """Calls the op with empty tensors as `out`."""
     result = op(first, *rest, **keywords)
     out = tree_map(lambda tensor: tensor.new_empty(0), result)
     op(first, *rest, **keywords, out=out if isinstance(out, torch.Tensor | list) else tuple(out))
@@ -85,6 +91,7 @@ def into_out(op: Any, first: Any, rest: Any, keywords: Any) -> Any:
 
 
 def variants_of(op: Any) -> Iterator[Callable[..., Any]]:
+    """The ways of calling that the op supports."""
     yield functional
     if op.supports_autograd:
         yield backward
@@ -95,6 +102,7 @@ def variants_of(op: Any) -> Iterator[Callable[..., Any]]:
 
 
 def chosen_dtypes(op: Any) -> list[torch.dtype]:
+    """float32 and one other that the op's name picks, or with `--slow` all of them."""
     dtypes = dtypes_of(op)
     others = [dtype for dtype in dtypes if dtype != torch.float32]
     if SETTINGS.slow or not others:
@@ -134,6 +142,7 @@ def test_matches_the_cpu(op: Any) -> None:
 
 
 def on_device(op: Any, arguments: Any) -> Any:
+    """A sample's arguments, moved to the device."""
     first, rest, keywords = moved(arguments, DEVICE)
     if op.name == "tensor_split":  # PyTorch wants the indices on the host, for any device.
         rest = arguments[1]

@@ -16,6 +16,7 @@ from foothill.suite.bundled.parity import (
 
 
 def train(info: Any, keywords: Any, device: str, dtype: torch.dtype) -> Any:
+    """Two weights after four steps of the optimizer, from the same start on any device."""
     generator = torch.Generator().manual_seed(0)
     weights = [
         torch.randn(shape, generator=generator, dtype=dtype).to(device).requires_grad_()
@@ -35,6 +36,7 @@ def train(info: Any, keywords: Any, device: str, dtype: torch.dtype) -> Any:
 
 
 def cases() -> Iterator[Any]:
+    """Each optimizer for dense gradients, in each of its implementations."""
     info: Any
     for info in optim_db:
         if not info.only_supports_sparse_grads:

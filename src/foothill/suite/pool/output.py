@@ -6,7 +6,7 @@ _KEPT = 256 << 10
 
 
 class Output:
-    """Keeps the beginning and the end."""
+    """A process's output, of which only the beginning and the end are kept."""
 
     def __init__(self) -> None:
         self._head = b""
@@ -14,6 +14,7 @@ class Output:
         self._size = 0
 
     def add(self, data: bytes) -> None:
+        """Appends what the process has printed."""
         self._size += len(data)
         room = _KEPT - len(self._head)
         self._head += data[:room]

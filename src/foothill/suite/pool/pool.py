@@ -10,34 +10,35 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from foothill.suite.cases import Case, Result
-from foothill.suite.pool.slot import Listing, Policy, Slot
+from foothill.suite.pool.slot import FileListing, RunOptions, Slot
 from foothill.suite.settings import Settings
 
 _LARGEST_BATCH = 100
 
 
 def core_count() -> int:
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0))
 
 
 class Pool:
-    """A slot for each of `cards`: the variables that give a worker its device.
+    """Runs work in several workers at once, and calls the callbacks one at a time.
 
-    Callbacks run one at a time.
+    Each entry of `cards` holds the variables that give one worker its device.
     """
 
     def __init__(
         self,
         cards: Sequence[Mapping[str, str]],
         settings: Settings,
-        policy: Policy,
+        run_options: RunOptions,
         search_path: Sequence[Path],
     ) -> None:
         self._slots = [
             Slot(
                 Path(settings.test_dir),
                 self._environment(each, settings, len(cards), search_path),
-                policy,
+                run_options,
             )
             for each in cards
         ]
@@ -91,8 +92,12 @@ class Pool:
             raise
 
     def list_cases(
-        self, files: Sequence[str], done: Callable[[Listing], None], *, then_run: bool = False
+        self, files: Sequence[str], done: Callable[[FileListing], None], *, then_run: bool = False
     ) -> None:
+        """Imports each file and calls `done` with what it holds.
+
+        With `then_run`, idle workers import the files too, to be ready to run their cases.
+        """
         waiting = collections.deque(files)
         # A slot with no file of its own imports one all the same, to be ready to run its cases.
         spare = min(core_count(), len(self._slots)) - len(files) if then_run and files else 0
@@ -120,9 +125,10 @@ class Pool:
     def run(
         self,
         cases: Iterable[Case],
-        judge: Callable[[Result], Result],
+        expect: Callable[[Result], Result],
         done: Callable[[Case, Result, str], None],
     ) -> None:
+        """Runs the cases. Each result goes through `expect`, and then with its log to `done`."""
         queue = _Queue(cases, len(self._slots))
 
         def work(slot: Slot) -> None:
@@ -132,7 +138,7 @@ class Pool:
                 if not batch:
                     return
                 for case, following in zip(batch, [*batch[1:], None], strict=True):
-                    result, log = slot.run(case, following, judge)
+                    result, log = slot.run(case, following, expect)
                     with self._lock:
                         done(case, result, log)
 
@@ -140,7 +146,7 @@ class Pool:
 
 
 class _Queue:
-    """A slot keeps to its file, then starts a new one, and at last helps the others."""
+    """Hands out cases. A slot keeps to its file, then starts a new one, then helps the others."""
 
     def __init__(self, cases: Iterable[Case], slots: int) -> None:
         self._waiting: dict[str, collections.deque[Case]] = {}
@@ -150,6 +156,7 @@ class _Queue:
         self._slots = slots
 
     def take(self, file: str | None, compiled: Container[str]) -> list[Case]:
+        """The next cases for a slot that has `file` open and has imported `compiled` before."""
         if not self._waiting:
             return []
         if file is None or file not in self._waiting:

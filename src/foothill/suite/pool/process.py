@@ -24,8 +24,8 @@ _LONGEST_POLL = 3600
 _PIPE_SIZE = 1 << 16
 
 
-class Lost(Exception):
-    """The process died, or was killed for taking too long. It has been cleared away."""
+class ProcessLost(Exception):
+    """The process died, or was killed for taking too long. It has been reaped."""
 
     def __init__(self, returncode: int, timed_out: bool) -> None:
         self.returncode, self.timed_out = returncode, timed_out
@@ -39,6 +39,8 @@ class Lost(Exception):
 
 
 class Process:
+    """A process, with its channel and the pipe that carries its output."""
+
     def __init__(self, pid: int, channel: Channel, pipe: int, parent: Process | None) -> None:
         self.pid, self.ended = pid, False
         self._channel, self._pipe, self._parent = channel, pipe, parent
@@ -46,12 +48,13 @@ class Process:
         os.set_blocking(pipe, False)
 
     def ask(self, request: Mapping[str, object], seconds: float, output: Output) -> Message:
+        """Sends a request and returns the reply. Raises ProcessLost."""
         with contextlib.suppress(ConnectionError):
             self._channel.send(request)
         return self.receive(seconds, output)
 
     def receive(self, seconds: float, output: Output) -> Message:
-        """The next message, with what was printed before it. Raises Lost."""
+        """The next message, with what was printed before it. Raises ProcessLost."""
         # Its own children may hold its channel open, so only its parent can tell that it has died.
         channels = [self._channel, *([self._parent._channel] if self._parent else [])]
         in_time = self._wait(channels, seconds, output)
@@ -59,18 +62,19 @@ class Process:
             self._drain(output)
             return self._channel.pop()
         if in_time:
-            raise Lost(self.end(output), timed_out=False)
+            raise ProcessLost(self.end(output), timed_out=False)
         self.signal(STACK_SIGNAL)
-        raise Lost(self.end(output, _STACK_SECONDS), timed_out=True)
+        raise ProcessLost(self.end(output, _STACK_SECONDS), timed_out=True)
 
     def fork(self, request: Mapping[str, object], seconds: float, output: Output) -> Process:
+        """Has the process fork a child, and returns the child."""
         channel, far_end = Channel.pair()
         pipe, write_end = os.pipe()
         try:
             with contextlib.suppress(ConnectionError):
                 self._channel.send(request, [far_end, write_end])
             return Process(self.receive(seconds, output)["pid"], channel, pipe, self)
-        except Lost:
+        except ProcessLost:
             channel.close()
             os.close(pipe)
             raise
@@ -79,6 +83,7 @@ class Process:
             os.close(write_end)
 
     def signal(self, number: int) -> None:
+        """Sends a signal, unless the process is gone."""
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, number)
 
@@ -142,7 +147,7 @@ class Process:
 
 
 class Worker(Process):
-    """It dies with the thread that starts it, so that thread has to stay."""
+    """The process that imports torch. It dies with the thread that starts it, so that must stay."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         channel, far_end = Channel.pair()
@@ -164,6 +169,7 @@ class Worker(Process):
         super().__init__(self._process.pid, channel, pipe, None)
 
     def signal(self, number: int) -> None:
+        """Sends a signal, unless the process is gone."""
         self._process.send_signal(number)
 
     def _reap(self, output: Output, grace: float) -> int:

@@ -25,28 +25,32 @@ _CASES_ON_THE_TERMINAL = 10
 
 @dataclasses.dataclass(frozen=True)
 class Outputs:
+    """The paths of a report's three forms."""
+
     markdown: Path
     json: Path
     html: Path
 
     @classmethod
     def within(cls, folder: Path) -> Outputs:
+        """The usual names, in `folder`."""
         return cls(*(folder / f"{_NAME}.{suffix}" for suffix in ("md", "json", "html")))
 
 
 def report(arguments: argparse.Namespace) -> bool:
+    """Reads the results below `--reports-root` and writes the report. True if the run passed."""
     gc.disable()  # Millions of objects, and no cycle among them.
     root = arguments.reports_root
     matrix = _list_argument(arguments.shard_matrix_json, "--shard-matrix-json")
     collection = files.read_object(arguments.cases_summary) if arguments.cases_summary else None
     try:
         sizes, planned = _planned_sizes(collection or {}), _planned(arguments.cases_by_file_dir)
-    except files.MISSHAPEN as error:
+    except files.SHAPE_ERRORS as error:
         flags = "--cases-summary and --cases-by-file-dir"
         raise SuiteError(f"{flags} take what `collect` wrote, but: {error!r}") from None
     baseline = earlier.baseline(arguments.baseline)
     # Where no shard has uploaded anything there is no folder, and the report must still say so.
-    found = reading.find(root, arguments.baseline) if root.exists() else reading.Found()
+    found = reading.find(root, arguments.baseline) if root.exists() else reading.ResultFiles()
     wanted = {_shard(entry) for entry in matrix or ()}
     wanted = wanted or {*found.shards, *(shard for shard, size in sizes.items() if size)}
     shards = [reading.read_shard(shard, found.shards.get(shard)) for shard in wanted]
@@ -105,15 +109,20 @@ def _planned_sizes(collection: Mapping[str, Any]) -> dict[Shard, int]:
 
 
 def _siblings(shards: Iterable[ShardResults]) -> Iterator[Shard]:
-    """Each shard knows how many of its kind there are."""
+    """All the shards of the run, going by each one's record of how many of its kind there are."""
     for read in shards:
         for number in range(1, read.num_shards + 1):
             yield Shard(read.shard.kind, number)
 
 
 def _check_size(read: ShardResults, planned: int) -> None:
-    if read.folder and not read.gap and not read.is_partial and read.counts["total"] < planned:
-        read.gap = f"{read.counts['total']:,} of {planned:,} cases have a result"
+    if (
+        read.folder
+        and not read.why_incomplete
+        and not read.is_partial
+        and read.counts["total"] < planned
+    ):
+        read.why_incomplete = f"{read.counts['total']:,} of {planned:,} cases have a result"
 
 
 def _planned(folder: Path | None) -> dict[str, list[str]]:
@@ -150,7 +159,7 @@ def publish(summary: Summary, outputs: Outputs) -> bool:
         )
     lines = list(markdown.lines(summary))
     files.write_text(outputs.markdown, "\n".join(lines) + "\n")
-    files.tell_github("GITHUB_STEP_SUMMARY", _within_step_summary(lines))
+    files.append_to_github_file("GITHUB_STEP_SUMMARY", _within_step_summary(lines))
     page.write(summary, outputs.html)
     _print(summary)
     progress.say(f"Report: {outputs.html}")
@@ -169,8 +178,9 @@ def _within_step_summary(lines: Iterable[str]) -> Iterator[str]:
 
 def _print(summary: Summary) -> None:
     for read in summary.shards:
-        if read.gap or read.folder is None:
-            progress.say(f"Shard {read.shard} is {read.status}: {read.gap or 'it sent no results'}")
+        if read.why_incomplete or read.folder is None:
+            reason = read.why_incomplete or "it sent no results"
+            progress.say(f"Shard {read.shard} is {read.status}: {reason}")
     if summary.unaccounted:
         progress.say(f"Planned, but not executed: {summary.unaccounted:,}")
     for key, results in summary.lists.items():

@@ -10,7 +10,7 @@ from foothill.suite import cases, files, junit, progress
 from foothill.suite.cases import Result, Shard
 from foothill.suite.errors import SuiteError
 from foothill.suite.report import reading
-from foothill.suite.report.summary import works
+from foothill.suite.report.summary import really_passed
 
 _ACCEPTED = (
     "Name a folder of shards or of a report, JUnit XML, a shard's file, a JSON summary, or "
@@ -34,7 +34,7 @@ def baseline(path: Path | None) -> dict[str, bool] | None:
 
     try:
         ran = (result for result in _executed(path, refuse) if result.status != "skipped")
-        return {result.nodeid: not works(result) for result in ran}
+        return {result.nodeid: not really_passed(result) for result in ran}
     except (SuiteError, OSError) as error:
         raise SuiteError(f"cannot use the baseline {path}: {error}") from None
 
@@ -83,11 +83,13 @@ def _folder(folder: Path, on_unreadable: OnUnreadable) -> Iterator[Result]:
 def _shard(shard: Shard, folder: Path, on_unreadable: OnUnreadable) -> list[Result]:
     read = reading.read_shard(shard, folder)
     if read.unreadable:
-        on_unreadable(f"shard {shard}: {read.gap}")
+        on_unreadable(f"shard {shard}: {read.why_incomplete}")
     elif read.counts["total"] > len(read.results):
         on_unreadable(f"{folder / shard.file_name('cases.json')} is missing, or lists no cases")
-    elif read.gap:  # The run was interrupted. What it has is right.
-        progress.warn(f"shard {shard} of the earlier run in {folder} is incomplete: {read.gap}")
+    elif read.why_incomplete:  # The run was interrupted. What it has is right.
+        progress.warn(
+            f"shard {shard} of the earlier run in {folder} is incomplete: {read.why_incomplete}"
+        )
     return read.results
 
 
@@ -112,7 +114,7 @@ def _by_file(path: Path, on_unreadable: OnUnreadable) -> Iterator[Result]:
             else:
                 found += "cases" in row
             yield from [Result.from_record(record) for record in row.get("cases", ())]
-    except files.MISSHAPEN as error:
+    except files.SHAPE_ERRORS as error:
         raise SuiteError(f"{path} does not hold results: {error!r}") from None
     if found < announced:
         on_unreadable(f"{path} is cut short, after the results of {found:,} test files")

@@ -14,6 +14,7 @@ _COUNT_TITLES = tuple(key.capitalize() for key in _COUNTS)
 
 
 def lines(summary: Summary) -> Iterator[str]:
+    """The lines of the summary, with all the users' text escaped."""
     yield "# PyTorch NPU Full Test Summary"
     totals = [(key.capitalize(), f"{number:,}") for key, number in summary.counts.items()]
     facts = [("Result", summary.status), *overview.facts(summary), *totals]
@@ -28,7 +29,7 @@ def lines(summary: Summary) -> Iterator[str]:
                 s.counts["total"],
                 *_counts(s.counts),
                 text.duration(s.duration),
-                s.gap,
+                s.why_incomplete,
             )
             for s in summary.shards
         ],

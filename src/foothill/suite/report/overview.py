@@ -13,6 +13,7 @@ _FILE_COUNTS = ("total_files_scanned", "distributed_files", "regular_files")
 
 
 def facts(summary: Summary) -> list[tuple[str, str]]:
+    """The device, versions and other facts about the run that are known, each with its title."""
     rows = {
         "Device": "; ".join(map(_device, summary.settings)) or "N/A",
         "PyTorch": summary.label("pytorch_version", "torch"),
@@ -37,6 +38,7 @@ def _device(settings: Mapping[str, Any]) -> str:
 
 
 def as_json(summary: Summary) -> dict[str, object]:
+    """The JSON summary: the vendor's keys, and then Foothill's."""
     collection = summary.collection or {}
     planned = {
         kind: collection.get(kind, {}).get("cases_summary", {}).get("total_cases", 0)
@@ -61,7 +63,7 @@ def as_json(summary: Summary) -> dict[str, object]:
                 "status": shard.status,
                 **shard.counts,
                 "duration": shard.duration,
-                "note": shard.gap,
+                "note": shard.why_incomplete,
             }
             for shard in summary.shards
         ],

@@ -18,6 +18,7 @@ _MESSAGE_SIZE = 400
 
 
 def write(summary: Summary, path: Path) -> None:
+    """Writes the page, with its style, script and data in it."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

@@ -21,6 +21,8 @@ BY_FILE = "cases_results_by_file.jsonl"
 
 @dataclasses.dataclass
 class ShardResults:
+    """What could be read of one shard."""
+
     shard: Shard
     folder: Path | None = None  # None if the shard is missing.
     results: list[Result] = dataclasses.field(default_factory=list)
@@ -28,16 +30,17 @@ class ShardResults:
     duration: float = 0.0
     info: dict[str, Any] = dataclasses.field(default_factory=dict)
     num_shards: int = 1  # Of its kind.
-    gap: str = ""  # Why the results are not whole.
-    unreadable: bool = False  # Whether the reason is a broken file.
+    why_incomplete: str = ""  # Empty if the results are whole.
+    unreadable: bool = False  # Whether a broken file is why.
     logs: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def status(self) -> str:
+        """The shard's verdict: the worst that applies."""
         conditions = {
             "MISSING": self.folder is None,
             "TIMEOUT": self.counts["timeout"],
-            "INCOMPLETE": self.gap,
+            "INCOMPLETE": self.why_incomplete,
             "ERROR": self.counts["errors"],
             "FAILED": self.counts["failed"],
             "NO TESTS": not self.counts["total"],
@@ -50,6 +53,7 @@ class ShardResults:
         return bool(self.info.get("filtered")) or self.info.get("selection_mode") == "custom_files"
 
     def end_of_log(self, result: Result, size: int) -> str:
+        """The last `size` bytes of a case's log, or nothing if it has none."""
         if self.folder is None or result.nodeid in self.logs:
             return self.logs.get(result.nodeid, "")[-size:]
         path = self.folder / recorder.LOGS / f"{recorder.stem(self.shard, result)}.log"
@@ -62,20 +66,22 @@ class ShardResults:
 
 
 @dataclasses.dataclass
-class Found:
+class ResultFiles:
+    """The folder of each shard that was found, and the XML files that belong to no shard."""
+
     shards: dict[Shard, Path] = dataclasses.field(default_factory=dict)
     xml: list[Path] = dataclasses.field(default_factory=list)
 
 
 def find(
     root: Path, leave_out: Path | None = None, on_error: Callable[[OSError], None] | None = None
-) -> Found:
+) -> ResultFiles:
     """The results at or below `root`. `on_error` hears of each folder that cannot be listed."""
     if not root.exists():
         raise SuiteError(f"{root} does not exist")
     if root.is_file():
-        return Found(xml=[root])
-    found, skipped = Found(), leave_out and leave_out.resolve()
+        return ResultFiles(xml=[root])
+    found, skipped = ResultFiles(), leave_out and leave_out.resolve()
     for name, folders, names in os.walk(root, onerror=on_error):
         folder = Path(name)
         matches = filter(None, map(SHARD_FILE.fullmatch, names))
@@ -93,6 +99,7 @@ def find(
 
 
 def read_junit(paths: list[Path]) -> list[ShardResults]:
+    """The cases in these files as one shard, or no shard if they have none."""
     results, logs = junit.read(paths)
     if not results:
         return []
@@ -102,15 +109,15 @@ def read_junit(paths: list[Path]) -> list[ShardResults]:
 
 
 def read_shard(shard: Shard, folder: Path | None) -> ShardResults:
-    """A broken file makes the shard incomplete, so that the others are still reported."""
+    """Reads a shard. A broken file makes it incomplete, so that the others are still reported."""
     read = ShardResults(shard, folder)
     if folder is not None:
         try:
             _fill(read, folder)
         except SuiteError as error:
-            read.gap, read.unreadable = str(error), True
-        except files.MISSHAPEN as error:
-            read.gap = f"its files in {folder} are not as expected: {error!r}"
+            read.why_incomplete, read.unreadable = str(error), True
+        except files.SHAPE_ERRORS as error:
+            read.why_incomplete = f"its files in {folder} are not as expected: {error!r}"
             read.unreadable = True
     return read
 
@@ -134,6 +141,6 @@ def _fill(read: ShardResults, folder: Path) -> None:
     read.duration = cases.seconds(stats.get("duration", listing.get("duration")))
     planned = int(listing.get("total_cases", read.info.get("planned_cases", 0)))
     if read.counts["total"] < planned:
-        read.gap = f"{read.counts['total']:,} of {planned:,} cases have a result"
+        read.why_incomplete = f"{read.counts['total']:,} of {planned:,} cases have a result"
     elif stats.get("incomplete") or not (stats or listing):
-        read.gap = "the run did not finish"
+        read.why_incomplete = "the run did not finish"

@@ -19,6 +19,8 @@ _SLOWEST = 20
 
 @dataclasses.dataclass(frozen=True)
 class FileRow:
+    """One test file's line in the table of files."""
+
     file: str
     shards: list[str]
     planned: int
@@ -26,11 +28,14 @@ class FileRow:
 
     @property
     def failure_rate(self) -> str:
+        """The share of its cases that failed, had an error or timed out."""
         return f"{cases.bad_count(self.counts) / max(self.counts['total'], 1):.1%}"
 
 
 @dataclasses.dataclass
 class Summary:
+    """The results of all shards, and the figures and lists that follow from them."""
+
     shards: Sequence[ShardResults]
     labels: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
     collection: Mapping[str, Any] | None = None
@@ -41,10 +46,12 @@ class Summary:
 
     @functools.cached_property
     def results(self) -> list[Result]:
+        """The results of all shards."""
         return [result for shard in self.shards for result in shard.results]
 
     @functools.cached_property
     def status(self) -> str:
+        """The run's verdict: PASSED, FAILED or NO TESTS."""
         statuses = {shard.status for shard in self.shards}
         if statuses - {"PASSED", "NO TESTS"} or any(s["status"] != "PASSED" for s in self.special):
             return "FAILED"
@@ -54,21 +61,24 @@ class Summary:
 
     @functools.cached_property
     def unaccounted(self) -> int:
-        """Planned cases without a result, unless only a part of the plan was meant to run."""
+        """How many planned cases lack a result. Zero if only a part was meant to run."""
         if self.some_shards or any(shard.is_partial for shard in self.shards):
             return 0
         return sum(r.status == cases.NOT_EXECUTED for each in self.by_file.values() for r in each)
 
     @functools.cached_property
     def counts(self) -> dict[str, int]:
+        """The number of cases of each status, over all shards."""
         return {key: sum(shard.counts[key] for shard in self.shards) for key in cases.count([])}
 
     @property
     def duration(self) -> float:
+        """The sum of the shards' seconds."""
         return round(sum(shard.duration for shard in self.shards), 3)
 
     @property
     def reported(self) -> int:
+        """How many shards sent results."""
         return sum(shard.folder is not None for shard in self.shards)
 
     @functools.cached_property
@@ -78,13 +88,13 @@ class Summary:
         return list({str(each): each for each in found if isinstance(each, dict)}.values())
 
     def label(self, name: str, setting: str = "") -> str:
-        """As it was given, or else as the shards recorded it."""
+        """A fact about the run: as a flag gave it, or else as the shards recorded `setting`."""
         recorded = self.settings[0].get(setting, "N/A") if self.settings else "N/A"
         return self.labels.get(name) or str(recorded)
 
     @functools.cached_property
     def by_file(self) -> dict[str, list[Result]]:
-        """A planned case without a result stands there as not executed."""
+        """The results of each test file. A planned case without one is marked not executed."""
         grouped: dict[str, list[Result]] = {file: [] for file in self.planned}
         for result in self.results:
             grouped.setdefault(result.file, []).append(result)
@@ -100,7 +110,7 @@ class Summary:
 
     @functools.cached_property
     def files(self) -> list[FileRow]:
-        """Largest first."""
+        """A row for each test file, largest first."""
         shards = collections.defaultdict(list)
         for shard in self.shards:
             for file in {result.file for result in shard.results}:
@@ -113,7 +123,7 @@ class Summary:
 
     @functools.cached_property
     def causes(self) -> list[tuple[str, list[Result]]]:
-        """Most frequent first."""
+        """The failures, grouped by cause, with the most frequent first."""
         grouped = collections.defaultdict(list)
         for result in self.results:
             if result.is_bad:
@@ -122,6 +132,7 @@ class Summary:
 
     @functools.cached_property
     def slowest(self) -> list[Result]:
+        """The cases that took longest, slowest first."""
         return heapq.nlargest(_SLOWEST, self.results, key=lambda result: result.duration)
 
     @functools.cached_property
@@ -130,7 +141,7 @@ class Summary:
         results, lists = self.results, {}
         if (was_bad := self.baseline) is not None:
             lists["new_failures"] = [r for r in results if r.is_bad and not was_bad.get(r.nodeid)]
-            lists["new_passes"] = [r for r in results if works(r) and was_bad.get(r.nodeid)]
+            lists["new_passes"] = [r for r in results if really_passed(r) and was_bad.get(r.nodeid)]
         return lists | {
             "unexpected_passes": [r for r in results if r.unexpected_pass],
             "passed_without_device": [r for r in results if r.missed_the_device],
@@ -149,6 +160,6 @@ TITLES = {
 }
 
 
-def works(result: Result) -> bool:
-    """Listing a failure as expected does not mend it."""
+def really_passed(result: Result) -> bool:
+    """Whether the case passed, and not just by failing as expected."""
     return result.status == "passed" and not result.expected_failure

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def apply(settings: Settings, config: pytest.Config | None = None) -> None:
+    """Retargets what this process imports from now on. With `config`, asserts are pytest's."""
     if settings.device == "npu":
         __import__("torch_npu")
     pytorch_tests.install(settings.device)

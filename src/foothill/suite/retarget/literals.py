@@ -15,10 +15,12 @@ _MENTION = re.compile(rb"""['",]\s*(?:cuda|nccl)['":,]""")
 
 
 def mentions_cuda(source: bytes) -> bool:
+    """Whether the source may have a literal to rename. It is far quicker than parsing."""
     return _MENTION.search(source) is not None
 
 
 def rename(tree: ast.Module, device: str) -> None:
+    """Changes the literals in `tree` that name CUDA or NCCL to those of `device`."""
     _Renamer(device).visit(tree)
 
 
@@ -39,7 +41,7 @@ class _Renamer(ast.NodeTransformer):
         return node if node.arg == "except_for" else self.generic_visit(node)
 
     def _visit_choices(self, node: ast.List | ast.Tuple | ast.Set | ast.Dict) -> Any:
-        """Where the device is listed beside CUDA, renaming would list it twice."""
+        """Keeps CUDA's name in a collection that lists the device too, or it would stand twice."""
         members = node.keys if isinstance(node, ast.Dict) else node.elts
         constants = [member for member in members if isinstance(member, ast.Constant)]
         listed = {member.value for member in constants}

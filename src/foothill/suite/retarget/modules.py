@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class Finder(importlib.abc.MetaPathFinder):
-    """`device` is what CUDA stands for, if anything. With `config`, asserts are pytest's."""
+    """Finds the modules below the test folder.
+
+    `device` is what CUDA stands for, if anything. With `config`, asserts are pytest's.
+    """
 
     def __init__(self, test_dir: Path, device: str | None, config: pytest.Config | None) -> None:
         self._test_dir, self._device = test_dir, device
@@ -33,6 +36,7 @@ class Finder(importlib.abc.MetaPathFinder):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
+        """A spec that loads the module through `code`, or None to leave it to other finders."""
         if fullname.partition(".")[0] in ("torch", "foothill"):
             return None
         spec = importlib.machinery.PathFinder.find_spec(fullname, path)
@@ -51,7 +55,8 @@ class Finder(importlib.abc.MetaPathFinder):
         return self._device is not None and literals.mentions_cuda(path.read_bytes())
 
     def code(self, source: bytes, path: str) -> CodeType:
-        """Kept in the worker's scratch folder: a run without the suite would share a `.pyc`."""
+        """Compiles a module. The result is cached in the worker's scratch folder, because a run
+        without the suite would pick up a `.pyc`."""
         key = hashlib.sha256(ascii((path, self._config is None)).encode() + source).hexdigest()
         cached = self._cache / f"{key}.code"
         with contextlib.suppress(OSError, EOFError, ValueError):  # A part of a file is refused.

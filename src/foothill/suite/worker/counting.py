@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 
-class Counter:
+class OpCounter:
     """Reads the emulator's own count. On another device it has to watch the dispatcher."""
 
     def __init__(self, device: str) -> None:
@@ -28,20 +28,21 @@ class Counter:
 
     @contextlib.contextmanager
     def counting(self, may_intrude: bool) -> Iterator[None]:
+        """Counts the block's ops into `ops`. That is None if counting must intrude and may not."""
         self.ops = None
         if self._tasks is not None:
             before = self._tasks()
             yield
             self.ops = self._tasks() - before
         elif may_intrude:
-            with _Watcher(self._device) as watcher:
+            with _CountingMode(self._device) as mode:
                 yield
-            self.ops = watcher.ops
+            self.ops = mode.ops
         else:
             yield
 
 
-class _Watcher(TorchDispatchMode):
+class _CountingMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, device: str) -> None:

@@ -22,6 +22,7 @@ from foothill.suite.settings import STACK_SIGNAL
 
 
 def has_children() -> bool:
+    """Whether this process has a child, running or not yet reaped."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
@@ -39,6 +40,7 @@ def relatives() -> set[int]:
 
 
 def kill_descendants() -> int:
+    """Kills and reaps every process below this one, and returns how many there were."""
     killed = set()
     while has_children():
         for process in psutil.Process().children(recursive=True):

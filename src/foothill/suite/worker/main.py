@@ -20,6 +20,7 @@ from foothill.suite.worker import forks
 
 
 def main(descriptor: int, runner: int, scratch: str) -> None:
+    """Serves the runner, whose pid is `runner`, on the channel at `descriptor`."""
     signal.signal(signal.SIGTERM, lambda *_: _leave(scratch))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     processes.end_with(runner, signal.SIGTERM)
@@ -41,14 +42,14 @@ def main(descriptor: int, runner: int, scratch: str) -> None:
 
 
 def _leave(scratch: str) -> NoReturn:
-    """Also on SIGTERM, which the worker gets when the runner dies and cannot clear up."""
+    """Clears up and exits. It also handles SIGTERM, which the worker gets if the runner dies."""
     forks.kill_descendants()
     shutil.rmtree(scratch, ignore_errors=True)
     _exit(1)
 
 
 def _preload(request: Message) -> None:
-    """PyTorch's TestCase imports Dynamo, which takes a second or two. Once a worker is enough."""
+    """Imports Dynamo before the fork if the file will need it, as that takes a second or two."""
     path = Path(request["path"])
     if os.access(path, os.R_OK) and b"torch.testing._internal" in path.read_bytes():
         importlib.import_module("torch._dynamo")

@@ -11,6 +11,7 @@ import torch
 
 
 def main(device: str) -> None:
+    """Prints the chip and the number of cards, or raises if a card does not work."""
     if device == "npu" and not hasattr(torch, "npu"):
         importlib.import_module("torch_npu")
     module: Any = getattr(torch, torch.device(device).type, None)

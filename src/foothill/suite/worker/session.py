@@ -21,10 +21,11 @@ from foothill.suite import cases, retarget
 from foothill.suite.channel import Channel, Message
 from foothill.suite.settings import Settings
 from foothill.suite.worker import forks, state, verdict
-from foothill.suite.worker.counting import Counter
+from foothill.suite.worker.counting import OpCounter
 
 
 def open_file(channel: Channel, path: Path, settings: Settings) -> None:
+    """Imports a test file, and runs its cases on request. It ends the process when done."""
     # As if it had been started as a script, from the test folder.
     os.chdir(settings.test_dir)
     sys.argv[:] = [str(path)]
@@ -47,7 +48,7 @@ class _Plugin:
         self._items: dict[str, pytest.Item] = {}
         self._collection: list[pytest.CollectReport] = []
         self._reports: list[pytest.TestReport] = []
-        self._counter = Counter(settings.device)
+        self._counter = OpCounter(settings.device)
         self._after_setup: state.State = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -76,7 +77,7 @@ class _Plugin:
         try:
             return (yield)
         except BaseException as error:  # Such as sys.exit(), which pytest lets through.
-            self._channel.send({"names": [], **verdict.of_escape(error)})
+            self._channel.send({"names": [], **verdict.of_uncaught(error)})
             raise
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -128,12 +129,12 @@ class _Plugin:
             if getpid() != pid:  # The case forked, and its child has run on to here.
                 _exit(0)
             # What a class or a module sets up for all its cases is in the second snapshot.
-            reply["left"] += state.changes(state.snapshot(), pristine, self._after_setup)
+            reply["changed_state"] += state.changes(state.snapshot(), pristine, self._after_setup)
             children_after = resource.getrusage(resource.RUSAGE_CHILDREN)
             had_children = forks.has_children() or children_after != children_before
             # The ops of other processes are not counted, so none here does not mean none at all.
             reply["device_ops"] = self._counter.ops or (None if had_children else self._counter.ops)
-            reply["watched"] = request["may_watch"] and self._counter.is_intrusive
+            reply["intruded"] = request["may_intrude"] and self._counter.is_intrusive
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
@@ -144,11 +145,15 @@ class _Plugin:
         item, following = self._items[request["name"]], self._items.get(request["following"])
         self._reports.clear()
         try:
-            with self._default_device(item), self._counter.counting(request["may_watch"]):
+            with self._default_device(item), self._counter.counting(request["may_intrude"]):
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         except BaseException as error:  # pytest lets KeyboardInterrupt and pytest.exit() through.
-            return {"status": "error", **verdict.of_escape(error), "left": ["pytest's own state"]}
-        return verdict.of_case(self._reports) | {"left": []}
+            return {
+                "status": "error",
+                **verdict.of_uncaught(error),
+                "changed_state": ["pytest's own state"],
+            }
+        return verdict.of_case(self._reports) | {"changed_state": []}
 
     def _default_device(self, item: pytest.Item) -> contextlib.AbstractContextManager[object]:
         generated = hasattr(getattr(item, "cls", None), "get_primary_device")

@@ -49,6 +49,7 @@ State = dict[str, object]
 
 
 def snapshot() -> State:
+    """The present value of each piece of state, by the name that a log gives it."""
     state: State = {}
     for name, read in _READERS.items():
         try:
@@ -59,11 +60,12 @@ def snapshot() -> State:
 
 
 def changes(now: State, *allowed: State) -> list[str]:
+    """The names of what differs in `now` from all of the `allowed` snapshots."""
     return [name for name in now if all(now[name] != each[name] for each in allowed)]
 
 
 def can_fork(device: str) -> bool:
-    """Threads, children and an initialised device do not pass to a forked process."""
+    """Whether there is no thread, child or initialised device, which a fork would not inherit."""
     is_initialized = getattr(getattr(torch, device, None), "is_initialized", None)
     if is_initialized is not None and is_initialized():
         return False

@@ -20,6 +20,7 @@ Report = pytest.TestReport | pytest.CollectReport
 
 
 def of_case(reports: Sequence[pytest.TestReport]) -> Message:
+    """The outcome of a case, from the reports on its setup, call and teardown."""
     if failures := [report for report in reports if report.failed]:
         first = failures[0]
         return {
@@ -41,7 +42,8 @@ def of_case(reports: Sequence[pytest.TestReport]) -> Message:
     return {"status": "passed"}
 
 
-def of_escape(error: BaseException) -> Message:
+def of_uncaught(error: BaseException) -> Message:
+    """The message and traceback of an exception that pytest let through."""
     return {
         "message": text.shortened(f"{type(error).__name__}: {error}", _LONGEST_MESSAGE),
         "traceback": text.without_framework("".join(format_exception(error))),
@@ -49,6 +51,7 @@ def of_escape(error: BaseException) -> Message:
 
 
 def message(report: Report) -> str:
+    """The message of the error, or the reason for a skip."""
     if isinstance(report.longrepr, tuple):
         words = report.longrepr[2].removeprefix("Skipped: ")
     elif (crash := getattr(report.longrepr, "reprcrash", None)) is not None:
@@ -62,6 +65,7 @@ def message(report: Report) -> str:
 
 
 def traceback(reports: Sequence[Report]) -> str:
+    """The tracebacks of these reports, with the output that pytest attached to them."""
     parts = []
     for report in reports:
         parts.append(text.without_framework(report.longreprtext))
