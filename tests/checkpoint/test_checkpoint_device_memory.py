@@ -1,5 +1,7 @@
 """Memory that exclusion and swapping save, as the npu allocator counts it."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -142,6 +144,26 @@ class TestSwapInputs:
         assert_matches_plain(make_block, [leaf(4, 4, device="npu")])
         assert len(strides) == 3
         assert len(set(strides)) == 1
+
+    def test_overlapping_views_share_one_copy(self, monkeypatch):
+        sizes, copy = [], torch.Tensor.copy_
+
+        def logged_copy(target, source, non_blocking=False):
+            sizes.append(source.numel())
+            return copy(target, source, non_blocking)
+
+        def gradient(run):
+            matrix = x * 2
+            views = matrix[7], *matrix[1:5].unbind(1), matrix[2, :2], matrix[6]
+            return torch.autograd.grad(
+                run(lambda *v: torch.cat(v).cumsum(0).sin().sum(), *views), x
+            )
+
+        x = leaf(8, 10, device="npu")
+        expected = gradient(lambda function, *views: function(*views))
+        monkeypatch.setattr(torch.Tensor, "copy_", logged_copy)
+        assert_identical(gradient(partial(checkpoint, swap_inputs=True)), expected)
+        assert sizes == [40, 10, 10]
 
     def test_replay_on_another_stream_waits_for_the_copy(self):
         side = torch.npu.Stream()

@@ -3,29 +3,16 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, UntypedStorage
 from torch.utils.checkpoint import CheckpointError
 
-from foothill.checkpoint._tensors import base_of, is_plain, span_of
+from foothill.checkpoint._tensors import Span, base_of, is_plain
 
 # Makes a saved tensor from a recomputed input.
 Recipe = Callable[[Tensor], Tensor]
 _Geometry = tuple[torch.Size, tuple[int, ...], int]
-
-
-class _Span(NamedTuple):
-    """The elements of a storage from a tensor's first to its last, with `end` exclusive."""
-
-    start: int
-    end: int
-
-    @classmethod
-    def of(cls, tensor: Tensor) -> "_Span":
-        start = int(tensor.storage_offset())
-        return cls(start, start + span_of(tensor))
 
 
 class RegionInputs:
@@ -57,7 +44,7 @@ class RegionInputs:
     def _input_around(self, view: Tensor) -> int | None:
         """The input whose span contains that of `view`."""
         spans = self._by_storage.get((view.untyped_storage(), view.dtype), [])
-        wanted = _Span.of(view)
+        wanted = Span.of(view)
         place = bisect_right(spans, wanted.start, key=lambda entry: entry[0].start) - 1
         return spans[place][1] if place >= 0 and wanted.end <= spans[place][0].end else None
 
@@ -70,11 +57,11 @@ class RegionInputs:
         return index if index is not None and self._inputs[index].device == cast.device else None
 
     @cached_property
-    def _by_storage(self) -> dict[tuple[UntypedStorage, torch.dtype], list[tuple[_Span, int]]]:
+    def _by_storage(self) -> dict[tuple[UntypedStorage, torch.dtype], list[tuple[Span, int]]]:
         """The inputs on each storage, by start. One inside another is left out, so the ends rise
         too, and only the last input that starts in time can contain a given span."""
-        plain = [(_Span.of(tensor), index) for index, tensor in self._plain_inputs()]
-        found: dict[tuple[UntypedStorage, torch.dtype], list[tuple[_Span, int]]] = {}
+        plain = [(Span.of(tensor), index) for index, tensor in self._plain_inputs()]
+        found: dict[tuple[UntypedStorage, torch.dtype], list[tuple[Span, int]]] = {}
         for span, index in sorted(plain):
             tensor = self._inputs[index]
             spans = found.setdefault((tensor.untyped_storage(), tensor.dtype), [])
@@ -93,7 +80,7 @@ class RegionInputs:
 def _lies_within(view: Tensor, source: Tensor) -> bool:
     if view.dtype is not source.dtype or view.untyped_storage() is not source.untyped_storage():
         return False
-    inner, outer = _Span.of(view), _Span.of(source)
+    inner, outer = Span.of(view), Span.of(source)
     return outer.start <= inner.start and inner.end <= outer.end
 
 

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from foothill.checkpoint._options import Context
 from foothill.checkpoint._parameters import active_substitutions
-from foothill.checkpoint._tensors import is_parameter, is_plain, span_of
-from foothill.checkpoint._tree import Args, FlatTree, Kwargs
+from foothill.checkpoint._swapping import Uploads, swap_out
+from foothill.checkpoint._tree import Args, FlatTree, Kwargs, argument_leaves
 
-_Fetch = Callable[[], Tensor]
+_Fetch = Callable[[Uploads], Tensor]
 
 
 class SavedCall:
@@ -30,11 +30,18 @@ class SavedCall:
         self.substitutions = active_substitutions()
         self._function = function
         self._positional, self._keywords = len(args), tuple(kwargs)
-        self._values = FlatTree((*args, *kwargs.values()), _swap if swap_inputs else _hold)
+        leaves = argument_leaves(args, kwargs) if swap_inputs else []
+        swapped = swap_out(leaf for leaf in leaves if isinstance(leaf, Tensor))
+
+        def store(tensor: Tensor) -> _Fetch:
+            return swapped[id(tensor)].fetch if id(tensor) in swapped else _hold(tensor)
+
+        self._values = FlatTree((*args, *kwargs.values()), store)
 
     def bind(self) -> Callable[[], object]:
         """Fetch the arguments, and return the function with them bound."""
-        values = self._values.rebuild(lambda fetch: fetch())
+        uploads: Uploads = {}
+        values = self._values.rebuild(lambda fetch: fetch(uploads))
         kwargs = dict(zip(self._keywords, values[self._positional :], strict=True))
         return partial(self._function, *values[: self._positional], **kwargs)
 
@@ -42,37 +49,6 @@ class SavedCall:
 def _hold(tensor: Tensor) -> _Fetch:
     """Save an input as autograd would, so that an enclosing checkpoint or offload hook sees it."""
     if tensor.is_inference():
-        return lambda: tensor
-    return torch._C._autograd._make_saved_tensor(tensor, is_output=False).unpack
-
-
-def _swap(tensor: Tensor) -> _Fetch:
-    """Move an input to pinned host memory, if that can free device memory."""
-    if tensor.is_cpu or tensor.is_meta or is_parameter(tensor):
-        return _hold(tensor)
-    if not is_plain(tensor) or tensor.numel() == 0:
-        return _hold(tensor)
-    return _Swapped(tensor).fetch
-
-
-class _Swapped:
-    """A host copy of the part of the storage under a tensor, so that its strides survive.
-
-    Both copies are queued on the current stream and the host never waits. The first is thereby
-    ordered with whatever reuses the tensor's memory, and an event orders the second after it.
-    """
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._device = tensor.device
-        self._shape, self._stride = tensor.shape, tensor.stride()
-        self._requires_grad = tensor.requires_grad
-        span = tensor.detach().as_strided((span_of(tensor),), (1,))
-        self._host = torch.empty_like(span, device="cpu", pin_memory=True)
-        self._host.copy_(span, non_blocking=True)
-        self._copied = torch.accelerator.current_stream(self._device).record_event()
-
-    def fetch(self) -> Tensor:
-        """Copy the tensor back to its device."""
-        torch.accelerator.current_stream(self._device).wait_event(self._copied)
-        span = self._host.to(self._device, non_blocking=True)
-        return span.as_strided(self._shape, self._stride).requires_grad_(self._requires_grad)
+        return lambda _: tensor
+    saved = torch._C._autograd._make_saved_tensor(tensor, is_output=False)
+    return lambda _: saved.unpack()

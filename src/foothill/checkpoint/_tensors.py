@@ -1,5 +1,7 @@
 """Questions about a tensor that several modules ask."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -34,10 +36,17 @@ def is_plain(tensor: Tensor) -> bool:
     )
 
 
-def span_of(tensor: Tensor) -> int:
-    """How many elements of its storage lie from a plain tensor's first element to its last."""
-    if tensor.is_contiguous():
-        return tensor.numel()
-    return 1 + sum(
-        (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
+class Span(NamedTuple):
+    """The elements of a storage from a tensor's first to its last, with `end` exclusive."""
+
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Span":
+        """The span of a plain tensor."""
+        start = int(tensor.storage_offset())
+        if tensor.is_contiguous():
+            return cls(start, start + tensor.numel())
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        return cls(start, start + 1 + sum((size - 1) * stride for size, stride in steps))
