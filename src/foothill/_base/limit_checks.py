@@ -16,20 +16,21 @@ FAKE_TENSORS_TOO = 1
 SUSPENDED = 3
 
 
-def suspended() -> AbstractContextManager[None]:
+def suspended() -> AbstractContextManager[int]:
     """Checks no op in the block. For ops that Foothill or PyTorch runs, and a card would not."""
     return _scope(SUSPENDED)
 
 
-def including_fake_tensors() -> AbstractContextManager[None]:
+def including_fake_tensors() -> AbstractContextManager[int]:
     """Also checks ops on fake tensors, which are otherwise skipped: a compiler repeats them."""
     return _scope(FAKE_TENSORS_TOO)
 
 
 @contextlib.contextmanager
-def _scope(state: int) -> Iterator[None]:
+def _scope(state: int) -> Iterator[int]:
+    """Sets the state for a block, and gives the one that it replaces."""
     previous = _C.set_standing(state)
     try:
-        yield
+        yield previous
     finally:
         _C.set_standing(previous)

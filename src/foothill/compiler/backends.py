@@ -26,9 +26,10 @@ def _compile(
         card = only_card(graph.graph) if replay and not needs_the_host else None
         return function if card is None else Replayer(function, card)
 
-    limits.judge(module)
+    check_backward = limits.check(module, inputs)
     with levels.compiling({}) as decompositions:
-        return aot_autograd(fw_compiler=run, decompositions=decompositions)(module, inputs)
+        compiled = aot_autograd(fw_compiler=run, decompositions=decompositions)(module, inputs)
+    return check_backward(compiled)
 
 
 def register() -> None:

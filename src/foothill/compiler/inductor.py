@@ -143,7 +143,7 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
             return compile_fx(model_, example_inputs_, *given, **kwargs)
 
         _C.require_emulator("Inductor")
-        limits.judge(model_)
+        check_backward = limits.check(model_, example_inputs_)
         _C.skip_frames_in(cache_dir())
         patches = dict(config_patches or {})
         replayed = patches.get("triton.cudagraphs", config.triton.cudagraphs)
@@ -159,7 +159,7 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
                 table = _UsualDecompositions(table)
             # Backward is compiled later, through `inner_compile`, so that needs the tag as well.
             given = (tagged(inner_compile), patches, table, *args)
-            return tagged(compile_fx)(model_, example_inputs_, *given, **kwargs)
+            return check_backward(tagged(compile_fx)(model_, example_inputs_, *given, **kwargs))
 
     return compile_with_npu
 
