@@ -1,27 +1,45 @@
-# One library per layer. The link lines are the only dependencies allowed.
+# One library for each layer, which may use only the layers on its line, and theirs in turn.
+# tools/check_layers.py holds the includes to these lines.
 
-function(add_layer name)
-  add_library(foothill_${name} STATIC)
-  target_folder(foothill_${name} ${name})
-  target_include_directories(foothill_${name} PUBLIC .)
-  target_link_libraries(foothill_${name} PUBLIC ${ARGN})
+function(add_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  string(MAKE_C_IDENTIFIER foothill_${folder} target)
+  add_library(${target} STATIC)
+  target_folder(${target} ${folder})
+  target_include_directories(${target} PUBLIC .)
+  list(TRANSFORM arg_USES REPLACE / _)
+  list(TRANSFORM arg_USES PREPEND foothill_)
+  target_link_libraries(${target} PUBLIC ${arg_USES} ${arg_LINKS})
 endfunction()
 
 add_layer(check)
-add_layer(driver ${CMAKE_DL_LIBS})
-add_layer(runtime foothill_check foothill_driver c10 torch_cpu)
-add_layer(ops foothill_runtime)
-target_folder(foothill_ops vendor_ops)
+add_layer(chip)
+add_layer(driver USES chip LINKS ${CMAKE_DL_LIBS})
+add_layer(runtime/base USES check driver LINKS c10 torch_cpu)
+add_layer(runtime/findings USES runtime/base)
+add_layer(runtime/races USES runtime/findings)
+add_layer(runtime/trace USES runtime/base)
+add_layer(runtime/streams USES runtime/races runtime/trace)
+add_layer(runtime/memory USES runtime/streams)
+add_layer(runtime/numerics USES runtime/streams)
+add_layer(runtime/graphs USES runtime/memory)
+add_layer(runtime/backend USES runtime/memory runtime/numerics)
+add_layer(rules USES runtime/findings)
+add_layer(execute USES rules runtime/memory runtime/numerics)
+add_layer(aten USES execute runtime/backend)
+add_layer(distributed USES execute)
+add_layer(vendor_ops USES execute)
+
 # Its loop should be vectorised, but a fused multiply-add in only some lanes would change the bits.
-set_source_files_properties(ops/host/products.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
-add_layer(distributed foothill_ops)
+set_source_files_properties(aten/invariant_matmul.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
 
 Python_add_library(_C MODULE WITH_SOABI)
 target_folder(_C bindings EXCEPT machine.cpp)
-target_link_libraries(_C PRIVATE foothill_distributed foothill_ops torch_python)
+target_link_libraries(_C PRIVATE
+  foothill_aten foothill_distributed foothill_runtime_graphs foothill_vendor_ops torch_python)
 
 # What the command line needs before, or without, PyTorch.
 Python_add_library(_machine MODULE WITH_SOABI bindings/machine.cpp)
-target_link_libraries(_machine PRIVATE foothill_driver torch_headers)
+target_link_libraries(_machine PRIVATE foothill_chip torch_headers)
 
 install(TARGETS _C _machine DESTINATION foothill)

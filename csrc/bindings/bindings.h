@@ -21,5 +21,9 @@ void bind_memory(pybind11::module_& module);
 void bind_trace(pybind11::module_& module);
 void bind_findings(pybind11::module_& module);
 void bind_interpreter(pybind11::module_& module);
+void bind_compiled_kernels(pybind11::module_& module);
+
+/// Hands the graphs to PyTorch, for `torch.accelerator.Graph`.
+void install_accelerator_graph();
 
 }  // namespace foothill::bindings

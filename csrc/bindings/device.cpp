@@ -1,27 +1,27 @@
 #include <torch/csrc/Event.h>
 
-#include <algorithm>
 #include <iostream>
+#include <mutex>
 #include <string>
 
+#include "aten/install.h"
 #include "bindings/bindings.h"
+#include "chip/chips.h"
 #include "driver/cann/cann.h"
-#include "driver/emulator/chips.h"
 #include "driver/emulator/emulator.h"
-#include "ops/install.h"
 #include "runtime/base/context.h"
 #include "runtime/numerics/generator.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
 #include "vendor_ops/formats.h"
+#include "vendor_ops/install.h"
 
 namespace foothill::bindings {
 namespace {
 
 void use_emulator(const std::string& chip_name, int cards, std::size_t memory) {
-  const auto found = std::ranges::find(driver::chips(), chip_name, &driver::Chip::name);
-  TORCH_CHECK_VALUE(found != driver::chips().end(), "unknown chip ", chip_name);
-  driver::Chip chip = *found;
+  chip::Chip chip = chip::find_chip(chip_name);
+  TORCH_CHECK_VALUE(chip.memory > 0, "unknown chip ", chip_name);
   chip.memory = memory;
   runtime::set_driver(driver::make_emulator(chip, cards));
 }
@@ -40,12 +40,13 @@ void use_cann() {
   [[maybe_unused]] static const int registered = Py_AtExit(finalize);
 }
 
-pybind11::dict describe_chip() {
-  using pybind11::literals::operator""_a;
-  const driver::Chip chip = runtime::driver().chip();
-  return pybind11::dict("name"_a = chip.name, "soc_version"_a = chip.soc_version,
-                        "cube_cores"_a = chip.cube_cores, "vector_cores"_a = chip.vector_cores,
-                        "memory"_a = chip.memory, "l2_cache"_a = chip.l2_cache);
+void install() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    aten::install();
+    vendor_ops::install();
+    install_accelerator_graph();
+  });
 }
 
 const c10::Event& unwrap_event(pybind11::handle event) {
@@ -57,7 +58,7 @@ const c10::Event& unwrap_event(pybind11::handle event) {
 }  // namespace
 
 void bind_device(pybind11::module_& module) {
-  define(module, "install", &ops::install);
+  define(module, "install", &install);
   define(module, "use_emulator", &use_emulator);
   define(module, "use_cann", &use_cann);
   define(module, "require_emulator", &runtime::require_emulator);
@@ -68,10 +69,14 @@ void bind_device(pybind11::module_& module) {
   define(module, "device_count", &runtime::device_count);
   define(module, "checked_device",
          [](int device) -> int { return runtime::checked_device(device); });
-  define(module, "chip", &describe_chip);
-  define(module, "allows_internal_format", [] { return ops::fused::allows_internal_format(); });
+  pybind11::module_::import("foothill._machine");  // It has the class of the result.
+  define(module, "chip", [] { return runtime::current_chip(); });
+  define(module, "device_uuid", [](int device) { return runtime::driver().uuid(device); });
+  define(module, "can_access_peer",
+         [](int device, int peer) { return runtime::driver().can_access_peer(device, peer); });
+  define(module, "allows_internal_format", [] { return vendor_ops::allows_internal_format(); });
   define(module, "allow_internal_format",
-         [](bool allowed) { ops::fused::allow_internal_format(allowed); });
+         [](bool allowed) { vendor_ops::allow_internal_format(allowed); });
 
   // The vendor's names, which other projects call and mock.
   define(module, "_npu_init", &runtime::initialize);

@@ -1,15 +1,15 @@
 // What becomes of races, of the chip's limits and of synchronisations.
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/csrc/jit/python/pybind_utils.h>
 
 #include <string>
 #include <utility>
-#include <vector>
 
+#include "aten/composites.h"
 #include "bindings/bindings.h"
-#include "ops/limits/composites.h"
-#include "ops/limits/judge.h"
-#include "ops/limits/standing.h"
+#include "rules/check_depth.h"
+#include "rules/limits.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
 #include "runtime/findings/limits.h"
@@ -24,22 +24,21 @@ runtime::Severity severity_named(const std::string& name) {
   return name == "error" ? Severity::kError : (name == "warn" ? Severity::kWarn : Severity::kOff);
 }
 
-/// For a call that a compiler will fuse away. Each tensor comes with its argument's place.
-void judge_traced_call(const char* op, const char* overload,
-                       const std::vector<std::pair<std::size_t, at::Tensor>>& tensors,
-                       bool asks_for_channels_last) {
-  if (!ops::is_judged()) {
+/// Checks a call that a compiler will fuse away against the chip's limits.
+void check_traced_call(const char* name, const char* overload, const pybind11::tuple& args,
+                       const pybind11::dict& kwargs, bool with_memory_format) {
+  if (!rules::checks_limits()) {
     return;
   }
-  const ops::Rules rules(c10::Dispatcher::singleton().findSchemaOrThrow(op, overload));
-  if (asks_for_channels_last) {
-    ops::judge_format(rules, c10::MemoryFormat::ChannelsLast);
+  const rules::OpInfo op(c10::Dispatcher::singleton().findSchemaOrThrow(name, overload));
+  const torch::jit::ToIValueAllowNumbersAsTensors numbers(true);
+  const torch::jit::Stack arguments = torch::jit::createStackForSchema(
+      op.schema, args, pybind11::reinterpret_borrow<pybind11::kwargs>(kwargs), std::nullopt);
+  if (const auto format = op.schema.argumentIndexWithName("memory_format");
+      format && with_memory_format) {
+    rules::check_memory_format(op, arguments[*format].toOptional<c10::MemoryFormat>());
   }
-  ops::Operands operands;
-  for (const auto& [argument, tensor] : tensors) {
-    operands.push_back({.argument = argument, .tensor = tensor.unsafeGetTensorImpl()});
-  }
-  ops::judge(rules, operands);
+  rules::check_limits(op, arguments);
 }
 
 }  // namespace
@@ -50,16 +49,17 @@ void bind_findings(pybind11::module_& module) {
   define(module, "set_limit_mode", [](const std::string& name) {
     runtime::limits::set_severity(severity_named(name));
     if (runtime::limits::enforced()) {
-      ops::register_composite_limits();
+      aten::register_composite_limits();
     }
   });
   define(module, "limits_enforced", [] { return runtime::limits::enforced(); });
   define(module, "set_jit_compile",
          [](bool on) { runtime::limits::set_compiles_just_in_time(on); });
-  define(module, "set_standing", [](int standing) {
-    return static_cast<int>(ops::set_standing(static_cast<ops::Standing>(standing)));
+  define(module, "set_check_depth", [](int depth) {
+    return static_cast<int>(rules::set_check_depth(static_cast<rules::CheckDepth>(depth)));
   });
-  define(module, "judge", &judge_traced_call);
+  define(module, "check_traced_call", &check_traced_call);
+  define(module, "note_unjudged", &runtime::limits::note_unjudged);
   define(module, "refuse", &runtime::limits::refuse);
   define(module, "write_journal_to", &runtime::journal::write_to);
   define(module, "allow", [](std::string op, std::string path, std::optional<int> line) {

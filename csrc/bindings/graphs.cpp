@@ -1,100 +1,81 @@
-// Deterministic levels, graph pools, and compiled kernels.
+// Graphs, and deterministic levels.
 
-#include <ATen/ops/empty_strided.h>
-#include <torch/csrc/autograd/python_variable.h>
+#include <ATen/core/GraphImplInterface.h>
 
+#include <fstream>
 #include <memory>
-#include <string_view>
+#include <string>
 
 #include "bindings/bindings.h"
-#include "ops/access.h"
-#include "ops/host/alias.h"
 #include "runtime/base/context.h"
 #include "runtime/graphs/graph.h"
 #include "runtime/numerics/determinism.h"
-#include "runtime/streams/stream.h"
-#include "runtime/streams/submit.h"
 
 namespace foothill::bindings {
 namespace {
 
 namespace py = pybind11;
+using runtime::Graph;
 
-/// A Python call that can be kept, made and dropped without holding the GIL.
-runtime::Step as_step(py::object call) {
-  const std::shared_ptr<PyObject> kept(call.release().ptr(), [](PyObject* object) {
-    const py::gil_scoped_acquire gil;
-    Py_DECREF(object);
-  });
-  return [kept](c10::Stream /*stream*/) {
-    const py::gil_scoped_acquire gil;
-    py::handle(kept.get())();
-  };
-}
-
-/// Submits a kernel that Inductor compiled. `uses` has a letter for each argument: "r" or "w" for a
-/// tensor that is read or written whole, "R" or "W" for one in part, and "-" for anything else.
-void launch(const py::object& kernel, std::string_view uses, const py::tuple& arguments) {
-  runtime::require_emulator("a kernel that Inductor compiled");
-  c10::DeviceIndex device = -1;
-  runtime::Accesses accesses;
-  for (std::size_t index = 0; index < uses.size(); ++index) {
-    const char use = uses[index];
-    if (use != '-') {
-      const at::Tensor& tensor = THPVariable_Unpack(py::handle(arguments[index]).ptr());
-      if (tensor.device().type() == runtime::kNpu) {
-        device = tensor.device().index();
-        ops::check_bounds(tensor);
-        ops::add_access(accesses, tensor, use == 'w' || use == 'W',
-                        use == 'r' || use == 'w' ? check::Coverage::kAll : check::Coverage::kSome);
-      }
-    }
+/// Writes the name and the stream of each node, as JSON.
+void debug_dump(const Graph& graph, const std::string& path) {
+  using py::literals::operator""_a;
+  const auto recording = graph.recording("debug_dump");
+  const py::gil_scoped_acquire gil;
+  py::list nodes;
+  for (const runtime::Recording::Entry& entry : recording->entries) {
+    nodes.append(py::dict("name"_a = entry.name, "stream"_a = entry.stream.id()));
   }
-  const auto record = [&](runtime::Accesses& /*revealed*/) {
-    py::list fixed;
-    for (const py::handle argument : arguments) {
-      if (!THPVariable_Check(argument.ptr())) {
-        fixed.append(argument);
-        continue;
-      }
-      const at::Tensor& tensor = THPVariable_Unpack(argument.ptr());
-      fixed.append(tensor.is_cpu() ? tensor.clone() : ops::frozen(tensor, c10::kCPU));
-    }
-    return as_step(py::module_::import("functools").attr("partial")(kernel, *fixed));
-  };
-  runtime::submit(runtime::current_stream(device),
-                  {.name = "compiled kernel",
-                   .accesses = accesses,
-                   .run = [&](runtime::Accesses& /*revealed*/) { kernel(*arguments); },
-                   .record = record});
+  std::ofstream file(path);
+  file << py::module_::import("json").attr("dumps")(nodes, "indent"_a = 1).cast<std::string>()
+       << '\n'
+       << std::flush;
+  TORCH_CHECK(file.good(), "foothill: cannot write the graph to ", path);
 }
 
-at::DimVector dimensions(const py::tuple& numbers) {
-  at::DimVector result;
-  for (const py::handle number : numbers) {
-    result.push_back(number.cast<std::int64_t>());
+class AcceleratorGraph final : public at::GraphImplInterface {
+ public:
+  void capture_begin(c10::MempoolId_t pool, at::GraphCaptureMode mode) override {
+    graph_.capture_begin(
+        pool, mode == at::GraphCaptureMode::Default || mode == at::GraphCaptureMode::Global);
   }
-  return result;
-}
+  void capture_end() override { graph_.capture_end(); }
+  void instantiate() override { graph_.recording("instantiate"); }
+  void replay() override { graph_.replay(); }
+  void reset() noexcept override { graph_.reset(); }
+  c10::MempoolId_t pool() const override { return graph_.pool(); }
+  /// A recording can always be dumped.
+  void enable_debug_mode() override {}
+  void debug_dump(const std::string& path) override { bindings::debug_dump(graph_, path); }
 
-/// For Inductor's buffers. Parsing the arguments of `torch.empty_strided` takes longer than this.
-at::Tensor new_buffer(const py::tuple& sizes, const py::tuple& strides, at::ScalarType dtype,
-                      c10::DeviceIndex device) {
-  return at::empty_strided(dimensions(sizes), dimensions(strides),
-                           at::dtype(dtype).device(runtime::kNpu, device));
-}
+ private:
+  Graph graph_;
+};
 
 }  // namespace
 
+void install_accelerator_graph() {
+  at::GraphImplRegistry()->Register(
+      c10::DeviceTypeName(runtime::kNpu, /*lower_case=*/false),
+      [](const at::GraphImplArgs& /*args*/) { return std::make_unique<AcceleratorGraph>(); });
+}
+
 void bind_graphs(py::module_& module) {
+  py::class_<Graph>(module, "Graph")
+      .def(py::init())
+      .def("capture_begin", torch::wrap_pybind_function_no_gil(&Graph::capture_begin))
+      .def("capture_end", torch::wrap_pybind_function_no_gil(&Graph::capture_end))
+      .def("replay", torch::wrap_pybind_function_no_gil(&Graph::replay))
+      .def("reset", [](Graph& graph) { graph.reset(); })
+      .def("pool", torch::wrap_pybind_function([](const Graph& graph) { return graph.pool(); }))
+      .def("debug_dump", torch::wrap_pybind_function(&debug_dump));
+  define(module, "new_pool_id", &runtime::new_pool_id);
+
   define(module, "set_deterministic_level", &runtime::set_deterministic_level);
   define(module, "deterministic_level", &runtime::deterministic_level);
   define(module, "enter_deterministic_scope", &runtime::enter_deterministic_scope);
   define(module, "leave_deterministic_scopes", &runtime::leave_deterministic_scopes);
   define(module, "deterministic_scope_depth", &runtime::deterministic_scope_depth);
-  define(module, "new_pool_id", &runtime::new_pool_id);
-  define(module, "launch", &launch);
-  define(module, "new_buffer", &new_buffer);
 }
 
 }  // namespace foothill::bindings

@@ -1,24 +1,27 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <vector>
-
-#include "driver/emulator/chips.h"
+#include "chip/chips.h"
 
 namespace py = pybind11;
-using foothill::driver::Chip;
+using foothill::chip::Chip;
+using foothill::chip::Family;
 
 PYBIND11_MODULE(_machine, module) {
+  py::class_<Family>(module, "Family")
+      .def_readonly("name", &Family::name)
+      .def_readonly("has_bfloat16", &Family::has_bfloat16);
+
   py::class_<Chip>(module, "Chip")
       .def_readonly("name", &Chip::name)
+      .def_readonly("alias", &Chip::alias)
       .def_readonly("soc_version", &Chip::soc_version)
+      .def_readonly("family", &Chip::family)
       .def_readonly("cube_cores", &Chip::cube_cores)
       .def_readonly("vector_cores", &Chip::vector_cores)
       .def_readonly("memory", &Chip::memory)
       .def_readonly("l2_cache", &Chip::l2_cache);
 
-  module.def("chips", [] {
-    const auto table = foothill::driver::chips();
-    return std::vector<Chip>(table.begin(), table.end());
-  });
+  module.def("chips", &foothill::chip::emulated_chips);
+  module.def("find_chip", &foothill::chip::find_chip);
 }

@@ -2,6 +2,7 @@
 
 PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_autograd(module);
+  foothill::bindings::bind_compiled_kernels(module);
   foothill::bindings::bind_device(module);
   foothill::bindings::bind_graphs(module);
   foothill::bindings::bind_hccl(module);

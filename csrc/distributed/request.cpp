@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/access.h"
-#include "ops/host/alias.h"
+#include "execute/access.h"
+#include "execute/alias.h"
 #include "runtime/base/context.h"
 #include "runtime/findings/limits.h"
 
@@ -117,7 +117,7 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
     plan.factor = factor.detach().clone().squeeze();
   } else {
     add(factor, Strides::kAny, Use::kFactor);
-    plan.factor = ops::frozen(factor, c10::kCPU).squeeze();
+    plan.factor = execute::by_address(factor, c10::kCPU).squeeze();
   }
 }
 
@@ -145,11 +145,11 @@ Span Request::add(const at::Tensor& tensor, Strides strides, Use use) {
     plan.operands.push_back({.type = tensor.scalar_type(), .count = tensor.numel()});
   }
   (written ? outputs : inputs).push_back(tensor);
-  at::Tensor host = ops::frozen(tensor, c10::kCPU);
+  at::Tensor host = execute::by_address(tensor, c10::kCPU);
   if (tensor.numel() > 0) {
     // Also with the checker off: calls that overlap must take turns.
     accesses.push_back(
-        {.bytes = ops::footprint(tensor), .write = written, .block = tensor.storage().data()});
+        {.bytes = execute::footprint(tensor), .write = written, .block = tensor.storage().data()});
   }
   if (use == Use::kReadCopy || !host.is_contiguous() || host.is_conj() || host.is_neg()) {
     plan.stagings.push_back({.alias = host,
@@ -170,7 +170,7 @@ void Request::check(const at::Tensor& tensor, Strides strides) {
   TORCH_CHECK(!device.has_index() || tensor.device() == device,
               "Tensors must be on same NPU device");
   device = tensor.device();
-  ops::check_bounds(tensor);
+  execute::check_bounds(tensor);
   if (strides == Strides::kContiguous && !tensor.is_contiguous(tensor.suggest_memory_format())) {
     refuse("Tensors must be contiguous");
   }

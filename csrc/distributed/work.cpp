@@ -14,15 +14,16 @@ namespace foothill::distributed {
 namespace {
 
 /// A graph's steps run one after the other, so this one waits for its peers.
-runtime::Step replay_of(const std::shared_ptr<Communicator>& communicator, Agenda agenda) {
-  return [group = std::weak_ptr(communicator), agenda = std::move(agenda)](c10::Stream stream) {
-    const std::shared_ptr<Communicator> alive = group.lock();
-    TORCH_CHECK(alive, "foothill: this graph holds the ", agenda.plans.front()->name, " at ",
-                agenda.plans.front()->place, ", whose process group has been destroyed.");
-    const std::shared_ptr<Operation> operation = Operation::start(alive, agenda, stream);
-    operation->wait();
-    operation->raise_failure();
-  };
+runtime::NodePtr replay_of(const std::shared_ptr<Communicator>& communicator, Agenda agenda) {
+  return runtime::make_node(
+      [group = std::weak_ptr(communicator), agenda = std::move(agenda)](c10::Stream stream) {
+        const std::shared_ptr<Communicator> alive = group.lock();
+        TORCH_CHECK(alive, "foothill: this graph holds the ", agenda.plans.front()->name, " at ",
+                    agenda.plans.front()->place, ", whose process group has been destroyed.");
+        const std::shared_ptr<Operation> operation = Operation::start(alive, agenda, stream);
+        operation->wait();
+        operation->raise_failure();
+      });
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
 
+#include "chip/chips.h"
 #include "driver/kernel.h"
 
 namespace foothill::driver {
@@ -16,14 +18,8 @@ class DriverError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Chip {
-  std::string name;
-  int soc_version;
-  int cube_cores;
-  int vector_cores;
-  std::size_t memory;
-  std::size_t l2_cache;
-};
+using chip::Chip;
+using Uuid = std::array<std::uint8_t, 16>;
 
 struct DeviceCount {
   int visible = 0;
@@ -71,6 +67,10 @@ class Driver {
   /// methods that release something do nothing, and the others may throw.
   virtual void finalize() {}
   virtual Chip chip() = 0;
+  /// All zeros if the card, or its CANN, has none.
+  virtual Uuid uuid(int device) = 0;
+  /// For two different cards.
+  virtual bool can_access_peer(int device, int peer) = 0;
   /// For the card's own kernels, from 0 to 3. Throws if the card lacks that level.
   virtual void set_deterministic_level(int level) = 0;
 

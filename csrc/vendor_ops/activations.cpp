@@ -7,7 +7,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 constexpr double kFastGeluSlope = 1.702;
@@ -214,4 +214,4 @@ void define_activations() {
   define_gated_units();
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -3,7 +3,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 void admit_adam(Arguments& args) {
@@ -109,4 +109,4 @@ void define_adam() {
                    admit_adam_w, adam_w);
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 
 const c10::IValue* Arguments::find(std::string_view name) const {
   const auto& declared = schema_.arguments();
@@ -75,4 +75,4 @@ Stack delegate(std::string_view op, const Arguments& inherited,
   return stack;
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -14,7 +14,7 @@ namespace c10 {
 class OperatorHandle;
 }
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 
 using Tensors = std::vector<at::Tensor>;
 using torch::jit::Stack;
@@ -61,4 +61,4 @@ Stack bind_by_name(const c10::OperatorHandle& op, const Arguments& inherited,
 Stack delegate(std::string_view op, const Arguments& inherited,
                std::initializer_list<Named> given = {});
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

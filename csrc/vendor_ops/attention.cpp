@@ -18,7 +18,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 /// The vendor asks for 10, which the generator rounds up.
@@ -152,4 +152,4 @@ void define_attention() {
   define_attention_pair("_npu_seeded_attention", "_npu_seeded_attention_grad", /*is_seeded=*/true);
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

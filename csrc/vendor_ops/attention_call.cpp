@@ -7,7 +7,7 @@
 
 #include "vendor_ops/checks.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 /// Beyond any sequence, and far from overflow.
@@ -240,4 +240,4 @@ bool AttentionCall::has_compressed_mask() const {
          mode != SparseMode::kPrefix;
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

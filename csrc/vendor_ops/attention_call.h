@@ -4,7 +4,7 @@
 
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 
 /// The card repeats each row's statistic this many times.
 inline constexpr std::int64_t kLanes = 8;
@@ -80,4 +80,4 @@ void admit_attention_call(const Arguments& args, const AttentionCall& call);
 /// The part of a compressed mask's check that reads its values.
 void limit_compressed_mask(const Arguments& args, const AttentionCall& call);
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

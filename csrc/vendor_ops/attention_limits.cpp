@@ -7,7 +7,7 @@
 #include "vendor_ops/attention_call.h"
 #include "vendor_ops/checks.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 constexpr std::int64_t kWidestHead = 768;
@@ -119,4 +119,4 @@ void limit_compressed_mask(const Arguments& args, const AttentionCall& call) {
         "atten_mask a card computes something else. Use torch.ones(2048, 2048).triu(1).bool().");
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

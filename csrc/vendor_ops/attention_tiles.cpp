@@ -9,7 +9,7 @@
 #include "vendor_ops/attention_call.h"
 #include "vendor_ops/checks.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 /// Enough rows for a fast product, and few enough for the scores to stay in the cache.
@@ -320,4 +320,4 @@ Tensors attend_backward(const Arguments& args) {
   return {of_query, laid_out("key", of_key), laid_out("value", of_value), of_pse, of_sink};
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

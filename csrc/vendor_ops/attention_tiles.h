@@ -4,7 +4,7 @@
 
 /// Attention over CPU tensors, a few queries at a time. It never holds all the scores, and does not
 /// compute those that lie outside the window of all these queries.
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 
 /// The result, and the maximum and the sum of each row's softmax.
 Tensors attend(const Arguments& args);
@@ -12,4 +12,4 @@ Tensors attend(const Arguments& args);
 /// The gradients of query, key, value, pse and sink.
 Tensors attend_backward(const Arguments& args);
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

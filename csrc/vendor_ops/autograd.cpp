@@ -11,7 +11,7 @@
 
 #include "vendor_ops/kernels.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 namespace autograd = torch::autograd;
@@ -139,4 +139,4 @@ c10::BoxedKernel autograd_kernel(const Derivative& derivative) {
   return c10::BoxedKernel::makeFromFunctor(std::make_unique<AutogradKernel>(derivative));
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

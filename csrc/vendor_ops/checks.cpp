@@ -4,7 +4,7 @@
 #include <cctype>
 #include <string>
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 constexpr std::initializer_list<at::ScalarType> kFloats = {at::kFloat, at::kHalf, at::kBFloat16};
@@ -81,4 +81,4 @@ void admit_floats(const Arguments& args, std::string_view name, const at::Tensor
   }
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -3,7 +3,7 @@
 #include "runtime/findings/limits.h"
 #include "vendor_ops/arguments.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 
 /// For arguments that make no sense.
 template <typename... Parts>
@@ -44,4 +44,4 @@ inline at::Tensor widened(const at::Tensor& tensor) {
   return tensor.to(wide_type(tensor));
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -1,7 +1,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 Shape loss_shape(const Arguments& args, std::string_view scores) {
@@ -140,4 +140,4 @@ void define_cross_entropy() {
   });
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -7,7 +7,7 @@
 
 #include "vendor_ops/arguments.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 
 /// A contiguous result. With no dtype, it is None.
 struct Shape {
@@ -74,4 +74,4 @@ void define_norms();
 void define_rotary();
 void define_sign_bits();
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -16,7 +16,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 constexpr std::int64_t kNchw = 0;
@@ -164,4 +164,4 @@ void define_formats() {
       cast_format_in_place);
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -5,7 +5,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 // The values of `group_type`.
@@ -316,4 +316,4 @@ void define_grouped_matmul() {
   }
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -7,14 +7,9 @@
 #include <memory>
 #include <utility>
 
-#include "ops/aclnn/run.h"
-#include "ops/host/alias.h"
-#include "ops/host/call.h"
-#include "ops/host/recording.h"
-#include "runtime/base/context.h"
-#include "runtime/memory/lending.h"
+#include "execute/operator.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 at::Tensor meta_tensor(const Shape& shape) {
@@ -53,21 +48,53 @@ Stack results_of(const Definition& definition, const c10::FunctionSchema& schema
   return results;
 }
 
+Stack meta_results(const Definition& definition, const c10::FunctionSchema& schema,
+                   const Arguments& args, bool on_device) {
+  Tensors tensors;
+  for (const Shape& shape : definition.infer(args)) {
+    tensors.push_back(meta_tensor(shape));
+  }
+  return results_of(definition, schema, args, std::move(tensors), on_device);
+}
+
 class MetaKernel final : public c10::OperatorKernel {
  public:
   explicit MetaKernel(const Definition& definition) : definition_(definition) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, Stack* stack) const {
     const Arguments args(op.schema(), top(*stack, op.schema()));
-    Tensors tensors;
-    for (const Shape& shape : definition_.infer(args)) {
-      tensors.push_back(meta_tensor(shape));
-    }
-    finish(*stack, op.schema(),
-           results_of(definition_, op.schema(), args, std::move(tensors), /*on_device=*/false));
+    finish(*stack, op.schema(), meta_results(definition_, op.schema(), args, /*on_device=*/false));
   }
 
  private:
+  const Definition& definition_;
+};
+
+class VendorOperator final : public execute::Operator {
+ public:
+  VendorOperator(const c10::OperatorHandle& op, const Definition& definition)
+      : Operator(rules::OpInfo(op, kRecord)), definition_(definition) {}
+
+  void compute(Stack& stack, int /*level*/) const override {
+    const Arguments args(info.schema, top(stack, info.schema));
+    const Shapes shapes = definition_.infer(args);
+    Tensors tensors = definition_.compute(args);
+    for (std::size_t index = 0; index < shapes.size(); ++index) {
+      tensors.at(index) = conformed(std::move(tensors.at(index)), shapes[index]);
+    }
+    finish(stack, info.schema,
+           results_of(definition_, info.schema, args, std::move(tensors), /*on_device=*/true));
+  }
+
+  Stack infer(const Stack& arguments) const override {
+    Stack values = arguments;
+    return meta_results(definition_, info.schema, Arguments(info.schema, values),
+                        /*on_device=*/true);
+  }
+
+ private:
+  static constexpr rules::OpRecord kRecord{};
+
   const Definition& definition_;
 };
 
@@ -77,77 +104,27 @@ class DeviceKernel final : public c10::OperatorKernel {
   explicit DeviceKernel(const Definition& definition) : definition_(definition) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, Stack* stack) {
-    c10::call_once(planned_, [&] { plan_ = std::make_unique<Plan>(op); });
-    const c10::FunctionSchema& schema = op.schema();
-    const std::span<c10::IValue> values = top(*stack, schema);
-    Arguments args(schema, values);
-    const Shapes shapes = definition_.infer(args);
+    c10::call_once(made_, [&] { op_ = std::make_shared<VendorOperator>(op, definition_); });
+    const std::span<c10::IValue> values = top(*stack, op.schema());
+    Arguments args(op.schema(), values);
+    definition_.infer(args);
     definition_.admit(args);
-    if (!runtime::is_emulated() && aclnn::run(schema, *stack)) {
-      return;
-    }
-
-    HostCall call(*plan_);
-    Stack aliases;
+    Tensors written;
     for (std::size_t index = 0; index < values.size(); ++index) {
-      const auto alias = [&](const at::Tensor& tensor) { return call.argument(index, tensor); };
-      const bool has_tensors = plan_->arguments[index].kind == Plan::Argument::Kind::kTensors;
-      aliases.push_back(has_tensors ? map_tensors(values[index], alias) : values[index]);
-    }
-    call.prepare();
-    for (std::size_t index = 0; index < values.size(); ++index) {
-      if (plan_->arguments[index].written) {  // PyTorch does this only for what an op returns.
-        values[index].toTensor().unsafeGetTensorImpl()->bump_version();
+      if (op_->info.arguments[index].may_be_written) {
+        written.push_back(values[index].toTensor());
       }
     }
-
-    Tensors results;
-    const auto compute = [&] {
-      results = definition_.compute(Arguments(schema, aliases));
-      for (std::size_t index = 0; index < shapes.size(); ++index) {
-        results.at(index) = conformed(std::move(results.at(index)), shapes[index]);
-      }
-    };
-    const auto collect = [&] {
-      for (at::Tensor& result : results) {
-        result = call.result(std::move(result));
-      }
-    };
-    const auto record = [&] {
-      for (const Shape& shape : shapes) {
-        const at::Tensor like = meta_tensor(shape);
-        results.push_back(like.defined() ? call.allocate_result(like) : like);
-      }
-      return replay(schema, aliases, results);
-    };
-    call.run(compute, collect, record);
-    finish(*stack, schema,
-           results_of(definition_, schema, args, std::move(results), /*on_device=*/true));
+    execute::run(op_, *stack);
+    for (const at::Tensor& tensor : written) {  // PyTorch does this only for what an op returns.
+      tensor.unsafeGetTensorImpl()->bump_version();
+    }
   }
 
  private:
-  runtime::Step replay(const c10::FunctionSchema& schema, const Stack& aliases,
-                       const Tensors& results) const {
-    Tensors targets;
-    for (const at::Tensor& result : results) {
-      targets.push_back(result.defined() ? frozen(result, c10::kCPU) : result);
-    }
-    return [compute = definition_.compute, &schema, aliases, targets](c10::Stream stream) {
-      const KernelScope scope;
-      const runtime::Lending lending(stream);
-      Stack values = aliases;
-      const Tensors computed = compute(Arguments(schema, values));
-      for (std::size_t index = 0; index < targets.size(); ++index) {
-        if (const at::Tensor& target = targets[index]; target.defined()) {
-          target.copy_(computed.at(index).reshape(target.sizes()));
-        }
-      }
-    };
-  }
-
   const Definition& definition_;
-  c10::once_flag planned_;
-  std::unique_ptr<Plan> plan_;
+  c10::once_flag made_;
+  execute::OperatorPtr op_;
 };
 
 }  // namespace
@@ -160,4 +137,4 @@ c10::BoxedKernel meta_kernel(const Definition& definition) {
   return c10::BoxedKernel::makeFromFunctor(std::make_unique<MetaKernel>(definition));
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -4,7 +4,7 @@
 
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 
 // The definition must live for ever.
 c10::BoxedKernel device_kernel(const Definition& definition);
@@ -23,4 +23,4 @@ inline void finish(Stack& stack, const c10::FunctionSchema& schema, Stack result
                std::make_move_iterator(results.end()));
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -4,7 +4,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 void refuse_padded_mode(const Arguments& args) {
@@ -219,4 +219,4 @@ void define_moe_permutations() {
   });
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

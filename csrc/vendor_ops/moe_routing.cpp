@@ -8,7 +8,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 // The values of `quant_mode`, and of `expert_tokens_num_type`.
@@ -197,4 +197,4 @@ void define_moe_routing() {
   });
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -3,7 +3,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 /// The axes of `x` that `gamma` spans.
@@ -126,4 +126,4 @@ void define_norms() {
   });
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

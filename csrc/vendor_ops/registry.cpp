@@ -2,13 +2,12 @@
 
 #include <utility>
 
-#include "ops/register.h"
 #include "runtime/base/immortal.h"
 #include "vendor_ops/definition.h"
+#include "vendor_ops/install.h"
 #include "vendor_ops/kernels.h"
 
-namespace foothill::ops {
-namespace fused {
+namespace foothill::vendor_ops {
 namespace {
 
 torch::Library& npu_library() {
@@ -61,20 +60,18 @@ void define_composite(const std::string& schema, Stack (*kernel)(const Arguments
             c10::BoxedKernel::makeFromFunctor(std::make_unique<CompositeKernel>(kernel)));
 }
 
-}  // namespace fused
-
-void register_fused_ops() {
-  fused::define_activations();
-  fused::define_adam();
-  fused::define_attention();
-  fused::define_cross_entropy();
-  fused::define_formats();
-  fused::define_grouped_matmul();
-  fused::define_moe_permutations();
-  fused::define_moe_routing();
-  fused::define_norms();
-  fused::define_rotary();
-  fused::define_sign_bits();
+void install() {
+  define_activations();
+  define_adam();
+  define_attention();
+  define_cross_entropy();
+  define_formats();
+  define_grouped_matmul();
+  define_moe_permutations();
+  define_moe_routing();
+  define_norms();
+  define_rotary();
+  define_sign_bits();
 }
 
-}  // namespace foothill::ops
+}  // namespace foothill::vendor_ops

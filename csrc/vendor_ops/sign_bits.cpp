@@ -5,7 +5,7 @@
 #include "vendor_ops/checks.h"
 #include "vendor_ops/definition.h"
 
-namespace foothill::ops::fused {
+namespace foothill::vendor_ops {
 namespace {
 
 constexpr std::int64_t kBits = 8;
@@ -65,4 +65,4 @@ void define_sign_bits() {
   });
 }
 
-}  // namespace foothill::ops::fused
+}  // namespace foothill::vendor_ops

@@ -1,9 +1,16 @@
+class Family:
+    name: str
+    has_bfloat16: bool
+
 class Chip:
     name: str
+    alias: str
     soc_version: int
+    family: Family
     cube_cores: int
     vector_cores: int
     memory: int
     l2_cache: int
 
 def chips() -> list[Chip]: ...
+def find_chip(name: str, /) -> Chip: ...

@@ -16,7 +16,7 @@ set(cann_double -Wl,--no-as-needed ascend_hal ascendcl nnopbase opapi)
 set(plain_sources
   cann_test.cpp checker_test.cpp driver_contract_test.cpp emulator_test.cpp transfers_test.cpp
   visible_devices_test.cpp)
-foreach(layer foothill_check foothill_driver)
+foreach(layer foothill_check foothill_chip foothill_driver)
   get_target_property(sources ${layer} SOURCES)
   list(APPEND plain_sources ${sources})
 endforeach()
@@ -37,10 +37,10 @@ add_sanitized_tests(tsan thread)
 set_target_properties(tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(runtime_tests
-  allocator_test.cpp block_cache_test.cpp copy_test.cpp dtype_table_test.cpp on_the_double.cpp)
+  allocator_test.cpp block_cache_test.cpp copy_test.cpp on_the_double.cpp records_test.cpp)
 set_target_properties(runtime_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_RELOCATABLE ON)
 # Optimising these would take longer than running them.
 target_compile_options(runtime_tests PRIVATE -O0)
-target_link_libraries(runtime_tests PRIVATE foothill_ops GTest::gtest_main ${cann_double})
+target_link_libraries(runtime_tests PRIVATE foothill_aten GTest::gtest_main ${cann_double})
 
 gtest_discover_tests(runtime_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

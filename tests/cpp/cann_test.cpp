@@ -47,6 +47,8 @@ float use_everything(Retrying& step) {
   step([&] { driver->runtime_device_count(); });
   step([&] { driver->initialize(0); });
   step([&] { driver->chip(); });
+  step([&] { driver->uuid(1); });
+  step([&] { driver->can_access_peer(0, 1); });
   step([&] { driver->set_deterministic_level(1); });
   step([&] { stream = driver->create_stream(1); });
   step([&] { event = driver->create_event(1); });

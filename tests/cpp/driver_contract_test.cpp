@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "cann_double/control.h"
+#include "chip/chips.h"
 #include "driver/cann/cann.h"
-#include "driver/emulator/chips.h"
 #include "driver/emulator/emulator.h"
 
 namespace foothill::driver {
@@ -29,7 +29,7 @@ class Contract : public testing::TestWithParam<std::string> {
   void SetUp() override {
     setenv("FAKE_CARDS", "2", 1);
     setenv("FAKE_MEMORY_MIB", "8", 1);
-    Chip chip = *std::ranges::find(chips(), "Ascend910B3", &Chip::name);
+    Chip chip = chip::find_chip("Ascend910B3");
     chip.memory = kCapacity;
     driver = GetParam() == "cann" ? make_cann() : make_emulator(chip, 2);
     driver->initialize(0);

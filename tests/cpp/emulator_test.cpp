@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "driver/emulator/chips.h"
+#include "chip/chips.h"
 
 namespace foothill::driver {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kMiB = std::size_t{1} << 20;
 
 std::unique_ptr<Driver> machine(std::size_t memory) {
-  Chip chip = chips().front();
+  Chip chip = chip::emulated_chips().front();
   chip.memory = memory;
   return make_emulator(chip, 2);
 }

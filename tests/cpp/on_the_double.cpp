@@ -4,8 +4,8 @@
 #include <mutex>
 #include <string>
 
+#include "aten/install.h"
 #include "driver/cann/cann.h"
-#include "ops/install.h"
 #include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/memory/pinned.h"
@@ -18,7 +18,7 @@ void OnTheDouble::SetUp() {
     setenv("FAKE_CARDS", "2", 1);
     setenv("FAKE_MEMORY_MIB", std::to_string(kCardMemory >> 20U).c_str(), 1);
     runtime::set_driver(driver::make_cann());
-    ops::install();
+    aten::install();
     runtime::initialize();
   });
   runtime::allocator().emptyCache();

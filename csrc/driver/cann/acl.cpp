@@ -19,4 +19,12 @@ void Acl::fail(std::string_view function, std::string_view how) const {
   throw DriverError(message);
 }
 
+std::optional<Function<int(std::int32_t, std::uint8_t*)>> Acl::device_uuid() const {
+  try {
+    return {{lib_, "aclrtDeviceGetUuid"}};
+  } catch (const MissingLibrary&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace foothill::driver

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "driver/cann/library.h"
@@ -16,6 +17,7 @@ class Acl {
 
  public:
   static constexpr int kAlreadyInitialized = 100002;
+  static constexpr int kNotSupported = 207000;
   static constexpr int kOutOfMemory = 207001;
 
   static constexpr int kCubeCores = 0;
@@ -63,6 +65,9 @@ class Acl {
 
   void check(std::string_view function, int status) const;
 
+  /// Older releases of CANN lack it.
+  std::optional<Function<int(std::int32_t, std::uint8_t*)>> device_uuid() const;
+
   Function<const char*()> recent_error{lib_, "aclGetRecentErrMsg"};
   Function<int(const char*)> init{lib_, "aclInit"};
   Function<int()> finalize{lib_, "aclFinalize"};
@@ -70,6 +75,8 @@ class Acl {
   Function<int(std::uint32_t*)> device_count{lib_, "aclrtGetDeviceCount"};
   Function<const char*()> soc_name{lib_, "aclrtGetSocName"};
   Function<int(std::uint32_t, int, std::int64_t*)> capability{lib_, "aclGetDeviceCapability"};
+  Function<int(std::int32_t*, std::int32_t, std::int32_t)> can_access_peer{
+      lib_, "aclrtDeviceCanAccessPeer"};
   Function<int(std::int32_t)> set_device{lib_, "aclrtSetDevice"};
   Function<int(std::int32_t)> reset_device{lib_, "aclrtResetDevice"};
   Function<int()> synchronize_device{lib_, "aclrtSynchronizeDevice"};

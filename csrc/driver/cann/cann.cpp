@@ -10,7 +10,6 @@
 #include "driver/cann/aclnn.h"
 #include "driver/cann/releases.h"
 #include "driver/cann/session.h"
-#include "driver/soc.h"
 
 namespace foothill::driver {
 namespace {
@@ -91,12 +90,28 @@ class Cann final : public Driver {
       call(&Acl::capability, session_.first_device(), which, &value);
       return value;
     };
-    return {.name = name,
-            .soc_version = soc_version(name),
-            .cube_cores = static_cast<int>(capability(Acl::kCubeCores)),
-            .vector_cores = static_cast<int>(capability(Acl::kVectorCores)),
-            .memory = memory_info(session_.first_device()).total,
-            .l2_cache = static_cast<std::size_t>(capability(Acl::kL2Bytes))};
+    Chip chip = chip::find_chip(name);
+    chip.cube_cores = static_cast<int>(capability(Acl::kCubeCores));
+    chip.vector_cores = static_cast<int>(capability(Acl::kVectorCores));
+    chip.memory = memory_info(session_.first_device()).total;
+    chip.l2_cache = static_cast<std::size_t>(capability(Acl::kL2Bytes));
+    return chip;
+  }
+
+  /// Source: Ascend/pytorch, initDeviceProperty in torch_npu/csrc/npu/Module.cpp.
+  Uuid uuid(int device) override {
+    const Use use(session_);
+    Uuid bytes{};
+    const auto function = acl().device_uuid();
+    return function && acl().unless(Acl::kNotSupported, *function, device, bytes.data()) ? bytes
+                                                                                         : Uuid{};
+  }
+
+  bool can_access_peer(int device, int peer) override {
+    const Use use(session_);
+    std::int32_t answer = 0;
+    call(&Acl::can_access_peer, &answer, device, peer);
+    return answer != 0;
   }
 
   void set_deterministic_level(int level) override {

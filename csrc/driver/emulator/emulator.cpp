@@ -34,6 +34,15 @@ class Emulator final : public Driver {
   bool host_addressable() override { return true; }
   void initialize(int /*device*/) override {}
   Chip chip() override { return chip_; }
+
+  /// The card's number in the machine, so that it does not depend on which cards are visible.
+  Uuid uuid(int device) override {
+    Uuid bytes{};
+    bytes.back() = visible_devices(visible_devices_setting(), cards()).ids.at(device);
+    return bytes;
+  }
+
+  bool can_access_peer(int /*device*/, int /*peer*/) override { return true; }
   /// The emulator has no kernels of its own. The host's ask the runtime for the level.
   void set_deterministic_level(int /*level*/) override {}
 

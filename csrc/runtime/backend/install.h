@@ -6,4 +6,6 @@ namespace foothill::runtime {
 void install_guard();
 void install_hooks();
 
+void install_memory_observers();
+
 }  // namespace foothill::runtime

@@ -79,13 +79,12 @@ std::optional<int> hal_device_count() {
 void set_driver(std::unique_ptr<driver::Driver> driver) {
   const Lock lock;
   TORCH_CHECK(phase == Phase::kUnused, "foothill: the driver cannot change once it is in use");
-  detail::emulated = driver->host_addressable();
   context().driver = std::move(driver);
   cached_runtime_count = 0;
 }
 
 void require_emulator(std::string_view feature) {
-  TORCH_CHECK_NOT_IMPLEMENTED(is_emulated(), "foothill: ", feature,
+  TORCH_CHECK_NOT_IMPLEMENTED(counting_driver()->host_addressable(), "foothill: ", feature,
                               " needs the emulator, and the driver is cann. Use --driver emulator, "
                               "or the vendor's torch_npu.");
 }
@@ -157,6 +156,12 @@ void finalize() {
 driver::Driver& driver() {
   initialize();
   return *context().driver;
+}
+
+const chip::Chip& current_chip() {
+  // The driver cannot change once it has started.
+  static const auto& record = immortal<chip::Chip>(driver().chip());
+  return record;
 }
 
 driver::Driver& releasing_driver() noexcept {

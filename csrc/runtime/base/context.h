@@ -2,7 +2,6 @@
 
 #include <c10/core/Device.h>
 
-#include <atomic>
 #include <memory>
 #include <string_view>
 
@@ -14,15 +13,6 @@ inline constexpr c10::DeviceType kNpu = c10::DeviceType::PrivateUse1;
 
 /// Chooses the driver. Throws once the device has been initialised.
 void set_driver(std::unique_ptr<driver::Driver> driver);
-
-namespace detail {
-inline std::atomic<bool> emulated = true;
-}
-
-/// Whether the driver's memory is the host's. Every op asks, and asking initialises nothing.
-inline bool is_emulated() noexcept {
-  return detail::emulated.load(std::memory_order_relaxed);
-}
 
 /// Throws on a real card, and says that `feature` needs the emulator.
 void require_emulator(std::string_view feature);
@@ -44,6 +34,8 @@ void finalize();
 
 /// The driver, after `initialize()`.
 driver::Driver& driver();
+/// The chip of the driver's cards. The first call initialises the device.
+const chip::Chip& current_chip();
 /// The driver, for releasing what it has handed out. This also works in a forked child.
 driver::Driver& releasing_driver() noexcept;
 

@@ -23,7 +23,7 @@ namespace foothill::runtime::journal {
 namespace {
 
 constexpr auto kKindNames = std::to_array<const char*>(
-    {"refusal", "difference", "race", "fallback", "op", "synchronization"});
+    {"refusal", "difference", "race", "fallback", "op", "synchronization", "unjudged"});
 
 std::string number_field(std::uint64_t number) {
   constexpr std::size_t kDigits = 20;

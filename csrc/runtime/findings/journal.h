@@ -20,7 +20,15 @@
 /// A process that cannot write deletes the folder's file `complete`. src/foothill/report reads it.
 namespace foothill::runtime::journal {
 
-enum class Kind : std::uint8_t { kRefusal, kDifference, kRace, kFallback, kOp, kSynchronization };
+enum class Kind : std::uint8_t {
+  kRefusal,
+  kDifference,
+  kRace,
+  kFallback,
+  kOp,
+  kSynchronization,
+  kUnjudged
+};
 
 /// Starts the journal, or stops it for an empty folder. The file is made with its first entry.
 void write_to(std::string folder);

@@ -52,6 +52,10 @@ void refuse(const char* op, const std::string& message) {
   }
 }
 
+void note_unjudged(std::string_view reason) {
+  journal::note(journal::Kind::kUnjudged, {}, reason, Site::kUnknown);
+}
+
 void set_compiles_just_in_time(bool on) noexcept {
   just_in_time = on;
 }

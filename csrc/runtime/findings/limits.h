@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "runtime/findings/severity.h"
 
@@ -15,8 +16,11 @@ bool enforced() noexcept;
 /// Does nothing under `off`, or for what `foothill.allow` names. Not to be called under the lock.
 void refuse(const char* op, const std::string& message);
 
+/// Tells the report that one call was not checked against all limits. The reason follows "since".
+void note_unjudged(std::string_view reason);
+
 /// `set_compile_mode(jit_compile=True)` sends a card's ops through a compiler whose limits on
-/// dtypes and dimensions are not public, so none are judged then.
+/// dtypes and dimensions are not public, so none are checked then.
 void set_compiles_just_in_time(bool on) noexcept;
 bool compiles_just_in_time() noexcept;
 

@@ -7,18 +7,16 @@
 #include <cstdlib>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "driver/visible_devices.h"
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
-#include "runtime/findings/journal.h"
 #include "runtime/memory/device_memory.h"
 #include "runtime/races/tracker.h"
-#include "runtime/streams/capture.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
-#include "runtime/trace/trace.h"
 
 namespace foothill::runtime {
 namespace {
@@ -37,7 +35,7 @@ struct Memory {
   std::array<std::unique_ptr<DeviceMemory>, driver::kMaxDevices> devices;
   /// Every block that is lent or allocated, by its address.
   ska::flat_hash_map<const void*, Block*> blocks;
-  PrivatePools pools;
+  std::vector<MemoryObserver> observers;
 };
 
 Memory& memory() {
@@ -49,7 +47,7 @@ Memory& memory() {
 DeviceMemory& memory_of(c10::DeviceIndex device) {
   auto& slot = memory().devices[device];
   if (!slot) {
-    slot = std::make_unique<DeviceMemory>(device, settings_from_environment(), memory().pools);
+    slot = std::make_unique<DeviceMemory>(device, settings_from_environment());
   }
   return *slot;
 }
@@ -68,26 +66,22 @@ Block* find_block(const void* data) {
   return found == memory().blocks.end() ? nullptr : found->second;
 }
 
-void report_change(const Block& block, int sign) {
+void notify_observers(const Block& block, int sign) {
   const DeviceStats& stats = memory_of(block).cache().stats();
-  c10::reportMemoryUsageToProfiler(block.data, sign * static_cast<std::int64_t>(block.size),
-                                   total(stats.allocated_bytes), total(stats.reserved_bytes),
-                                   block.segment->stream.device());
-  if (journal::is_on()) {
-    static const std::size_t capacity = releasing_driver().chip().memory;
-    journal::note({.device = block.segment->stream.device_index(),
-                   .allocated = total(stats.allocated_bytes),
-                   .reserved = total(stats.reserved_bytes),
-                   .capacity = capacity});
+  const MemoryEvent event{.data = block.data,
+                          .change = sign * static_cast<std::int64_t>(block.size),
+                          .stream = block.segment->stream,
+                          .allocated = total(stats.allocated_bytes),
+                          .reserved = total(stats.reserved_bytes)};
+  for (const MemoryObserver observer : memory().observers) {
+    observer(event);
   }
-  trace::memory_changed(block.segment->stream.device_index(), total(stats.allocated_bytes),
-                        total(stats.reserved_bytes));
 }
 
 void count_as_allocated(Block& block, Site site) {
   races::allocated(block.data, block.segment->stream, site);
   memory_of(block).cache().allocate(block);
-  report_change(block, 1);
+  notify_observers(block, 1);
 }
 
 void delete_block(void* data) {
@@ -103,13 +97,13 @@ void copy_on_device(c10::Stream stream, void* to, const void* from, std::size_t 
     return check::Access{
         .bytes = check::Footprint(check::Range::of(block, bytes)), .write = write, .block = block};
   };
-  const Step step = [=](c10::Stream on) {
+  const auto step = [=](c10::Stream on) {
     driver().copy(handle(on), to, from, bytes, driver::CopyKind::kDeviceToDevice);
   };
   submit(stream, {.name = "storage copy",
                   .accesses = std::array{access(from, false), access(to, true)},
                   .run = [&](Accesses& /*revealed*/) { step(stream); },
-                  .record = [&](Accesses& /*revealed*/) { return Step(step); }});
+                  .record = [&](Accesses& /*revealed*/) { return make_node(step); }});
 }
 
 void for_each_stat(DeviceStats& stats, void (Stat::*change)()) {
@@ -202,9 +196,7 @@ c10::DataPtr allocate(std::size_t bytes, c10::Stream stream) {
   }
   const Site site = races::current_site();
   const Lock lock;
-  const auto capture = Capture::of(stream);
-  Block& block =
-      memory_of(device).take(bytes, stream, capture ? memory().pools.index(capture->pool()) : 0);
+  Block& block = memory_of(device).take(bytes, stream, PoolRoute::pool_for(stream));
   memory().blocks.emplace(block.data, &block);
   count_as_allocated(block, site);
   return {block.data, block.data, delete_block, stream.device()};
@@ -254,14 +246,9 @@ std::uint64_t segments_released() {
   return DeviceMemory::segments_released();
 }
 
-void retain_pool(c10::MempoolId_t pool) {
+void add_observer(MemoryObserver observer) {
   const Lock lock;
-  memory().pools.retain(pool);
-}
-
-void release_pool(c10::MempoolId_t pool) noexcept {
-  const Lock lock;
-  memory().pools.release(pool);
+  memory().observers.push_back(observer);
 }
 
 double memory_fraction(c10::DeviceIndex device) {
@@ -283,7 +270,8 @@ void* lend(std::size_t bytes, c10::Stream stream) {
     return nullptr;
   }
   const Lock lock;
-  Block* block = memory_of(stream.device_index()).take_cached(bytes, stream, 0);
+  Block* block =
+      memory_of(stream.device_index()).take_cached(bytes, stream, PoolRoute::pool_for(stream));
   if (block == nullptr) {
     return nullptr;
   }
@@ -302,7 +290,7 @@ bool release(void* data) noexcept {
   DeviceMemory& device = memory_of(block);
   if (block.state == Block::State::kAllocated) {
     device.cache().free(block);
-    report_change(block, -1);
+    notify_observers(block, -1);
     races::freed(block.data);
   }
   if (!device.held().hold(&block, block.data, block.size)) {

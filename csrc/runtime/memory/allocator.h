@@ -28,10 +28,21 @@ bool is_mapped(const void* data, std::size_t bytes);
 /// How many segments have gone back to the driver, ever.
 std::uint64_t segments_released();
 
-/// During a capture, blocks come from its private pool. The pool keeps its segments, and nothing
-/// else gets their blocks, until it is released as often as it was retained.
-void retain_pool(c10::MempoolId_t pool);
-void release_pool(c10::MempoolId_t pool) noexcept;
+/// An allocation or a release of device memory.
+struct MemoryEvent {
+  void* data;
+  /// The block's size, or minus that for a release.
+  std::int64_t change;
+  /// The stream that the block was allocated on.
+  c10::Stream stream;
+  /// The card's totals afterwards, in bytes.
+  std::size_t allocated;
+  std::size_t reserved;
+};
+
+/// It is called under the lock, and must not throw.
+using MemoryObserver = void (*)(const MemoryEvent& event);
+void add_observer(MemoryObserver observer);
 
 double memory_fraction(c10::DeviceIndex device);
 void set_memory_fraction(c10::DeviceIndex device, double fraction);

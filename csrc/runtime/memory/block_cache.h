@@ -10,14 +10,12 @@
 #include <set>
 #include <vector>
 
+#include "runtime/memory/pools.h"
 #include "runtime/memory/settings.h"
 
 namespace foothill::runtime {
 
 using c10::CachingDeviceAllocator::DeviceStats;
-
-/// A graph's private pool, or 0 for the one that everything else shares.
-using PoolIndex = std::uint64_t;
 
 /// One allocation from the driver. Its blocks only ever serve one stream and one pool.
 struct Segment {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/context.h"
+#include "runtime/memory/keep_mapped.h"
 #include "runtime/races/tracker.h"
 
 namespace foothill::runtime {
@@ -16,28 +17,8 @@ std::size_t total(const c10::CachingAllocator::StatArray& stats) {
   return stats[static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE)].current;
 }
 
-void PrivatePools::retain(c10::MempoolId_t id) {
-  Pool& pool = pools_[id];
-  if (pool.users++ == 0) {
-    pool.index = ++last_index_;
-  }
-}
-
-void PrivatePools::release(c10::MempoolId_t id) noexcept {
-  const auto found = pools_.find(id);
-  if (--found->second.users == 0) {
-    pools_.erase(found);
-  }
-}
-
-bool PrivatePools::is_retained(PoolIndex index) const {
-  return std::ranges::any_of(pools_,
-                             [=](const auto& entry) { return entry.second.index == index; });
-}
-
-DeviceMemory::DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings,
-                           const PrivatePools& pools)
-    : device_(device), pools_(pools), cache_(settings), fraction_(settings.memory_fraction) {}
+DeviceMemory::DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings)
+    : device_(device), cache_(settings), fraction_(settings.memory_fraction) {}
 
 Block* DeviceMemory::take_cached(std::size_t bytes, c10::Stream stream, PoolIndex pool) {
   held_.collect([this](Block* block) { cache_.recycle(*block); });
@@ -67,7 +48,8 @@ void DeviceMemory::empty_cache() {
   ++cache_.stats().num_sync_all_streams;
   held_.drain([this](Block* block) { cache_.recycle(*block); });
   cache_.for_each_idle_segment([this](const Segment& segment) {
-    if (pools_.is_retained(segment.pool)) {
+    if (has_users(segment.pool) ||
+        KeepMapped::covers(check::Range::of(segment.data, segment.size))) {
       return false;
     }
     driver().free(device_, segment.data, segment.size);
@@ -97,7 +79,7 @@ bool DeviceMemory::grow(std::size_t size, c10::Stream stream, PoolIndex pool) {
   // A growing tensor leaves a trail of segments that are too small for it. A card can afford to
   // keep them; the host that emulates it may not. A graph may be using its idle ones right now.
   cache_.for_each_idle_segment([&](const Segment& segment) {
-    if (!segment.small && segment.size < size && !pools_.is_retained(segment.pool)) {
+    if (!segment.small && segment.size < size && !has_users(segment.pool)) {
       driver().discard(segment.data, segment.size);
     }
     return false;

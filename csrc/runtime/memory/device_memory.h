@@ -1,38 +1,14 @@
 #pragma once
 
-#include <c10/core/Allocator.h>
-
-#include <map>
-
 #include "runtime/memory/block_cache.h"
 #include "runtime/memory/held_blocks.h"
 
 namespace foothill::runtime {
 
-/// The graphs' private pools that are in use. Not thread safe.
-class PrivatePools {
- public:
-  void retain(c10::MempoolId_t id);
-  void release(c10::MempoolId_t id) noexcept;
-  /// For a pool that is retained.
-  PoolIndex index(c10::MempoolId_t id) const { return pools_.at(id).index; }
-  bool is_retained(PoolIndex index) const;
-
- private:
-  struct Pool {
-    PoolIndex index = 0;
-    int users = 0;
-  };
-
-  std::map<c10::MempoolId_t, Pool> pools_;
-  PoolIndex last_index_ = 0;
-};
-
-/// One card's cache, and its dealings with the driver. Not thread safe.
+/// One card's cache, which gets its segments from the driver. Not thread safe.
 class DeviceMemory {
  public:
-  DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings,
-               const PrivatePools& pools);
+  DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& settings);
 
   BlockCache& cache() { return cache_; }
   HeldBlocks<Block*>& held() { return held_; }
@@ -54,7 +30,6 @@ class DeviceMemory {
   [[noreturn]] void out_of_memory(std::size_t size);
 
   c10::DeviceIndex device_;
-  const PrivatePools& pools_;
   BlockCache cache_;
   HeldBlocks<Block*> held_;
   double fraction_;

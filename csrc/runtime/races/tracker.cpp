@@ -167,9 +167,9 @@ void continue_task(c10::Stream stream, const check::Record& task,
   }
 }
 
-void check_task(Timeline& timeline, c10::Stream stream, const char* op,
+void check_task(Timeline& timeline, c10::Stream stream, const char* op, Site site,
                 std::span<const check::Access> accesses) {
-  check::Record task{.op = op, .site = current_site()};
+  check::Record task{.op = op, .site = site};
   report([&] {
     const Lock lock;
     task.tick = timeline.checker.begin_task(timeline.index(stream));

@@ -26,7 +26,7 @@ void continue_task(c10::Stream stream, const check::Record& task,
                    std::span<const check::Access> accesses);
 
 /// Adds a whole task to a capture's timeline, which advances even with the checks off. Can report.
-void check_task(Timeline& timeline, c10::Stream stream, const char* op,
+void check_task(Timeline& timeline, c10::Stream stream, const char* op, Site site,
                 std::span<const check::Access> accesses);
 
 /// Whether more than one stream has been seen.

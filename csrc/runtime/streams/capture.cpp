@@ -20,8 +20,7 @@ std::atomic<bool> any_active = false;
 
 }  // namespace
 
-std::shared_ptr<Capture> Capture::begin(c10::Stream origin, c10::MempoolId_t pool,
-                                        bool any_thread) {
+std::shared_ptr<Capture> Capture::begin(c10::Stream origin, bool any_thread) {
   TORCH_CHECK(origin.id() != 0,
               "NPU graphs must be captured on a non-default stream. `with torch.npu.graph(...)` "
               "switches to one. They can be replayed on any.");
@@ -29,7 +28,7 @@ std::shared_ptr<Capture> Capture::begin(c10::Stream origin, c10::MempoolId_t poo
   TORCH_CHECK(!of(origin), "foothill: stream ", origin.id(),
               " is already being captured, error code is 107027");
   any_active = true;
-  return active().emplace_back(std::make_shared<Capture>(origin, pool, any_thread));
+  return active().emplace_back(std::make_shared<Capture>(origin, any_thread));
 }
 
 std::shared_ptr<Capture> Capture::of(c10::Stream stream) {
@@ -49,7 +48,7 @@ bool Capture::any() noexcept {
 
 void Capture::refuse(c10::Stream stream, std::string_view what) {
   if (const auto capture = of(stream)) {
-    capture->spoil(what);
+    capture->invalidate(what);
   }
 }
 
@@ -58,15 +57,15 @@ void Capture::refuse_device_synchronization(c10::DeviceIndex device) {
   for (const auto& capture : active()) {
     if (capture->origin_.device_index() == device &&
         (capture->any_thread_ || capture->thread_ == std::this_thread::get_id())) {
-      capture->spoil("synchronising the device");
+      capture->invalidate("synchronising the device");
     }
   }
 }
 
-void Capture::spoil(std::string_view what) {
+void Capture::invalidate(std::string_view what) {
   const Lock lock;
-  if (spoilt_by_.empty()) {
-    spoilt_by_ = what;
+  if (invalidated_by_.empty()) {
+    invalidated_by_ = what;
   }
   TORCH_CHECK(false, "foothill: ", what,
               " is not allowed during a graph capture, error code is 107027. Captured work has not "
@@ -74,18 +73,29 @@ void Capture::spoil(std::string_view what) {
               "capture.");
 }
 
-Capture::Capture(c10::Stream origin, c10::MempoolId_t pool, bool any_thread)
-    : origin_(origin), pool_(std::move(pool)), any_thread_(any_thread) {
+Capture::Capture(c10::Stream origin, bool any_thread) : origin_(origin), any_thread_(any_thread) {
   timeline_.index(origin);
 }
 
 void Capture::add(c10::Stream stream, const Task& task) {
   Accesses accesses(task.accesses.begin(), task.accesses.end());
-  Step step = task.record(accesses);
-  races::check_task(timeline_, stream, task.name, accesses);
+  NodePtr node = task.record(accesses);
+  TORCH_CHECK(node, "foothill: another thread began to capture stream ", stream.id(), " during ",
+              task.name);
+  const Site site = races::current_site();
+  races::check_task(timeline_, stream, task.name, site, accesses);
   const Lock lock;
-  recording_.entries.push_back({.name = task.name, .stream = stream, .step = std::move(step)});
-  recording_.accesses.insert(recording_.accesses.end(), accesses.begin(), accesses.end());
+  recording_.entries.push_back({.name = task.name,
+                                .stream = stream,
+                                .site = site,
+                                .clock = end_of(stream),
+                                .accesses = std::move(accesses),
+                                .node = std::move(node)});
+}
+
+void Capture::add_prologue(std::function<void()> prologue) {
+  const Lock lock;
+  recording_.prologues.push_back(std::move(prologue));
 }
 
 check::Clock Capture::end_of(c10::Stream stream) {
@@ -111,8 +121,9 @@ Recording Capture::end() {
   Recording recording;
   const Lock lock;
   recording = std::move(recording_);
+  recording.streams = timeline_.streams;
   abandon();
-  TORCH_CHECK(spoilt_by_.empty(), "foothill: the capture was invalidated by ", spoilt_by_,
+  TORCH_CHECK(invalidated_by_.empty(), "foothill: the capture was invalidated by ", invalidated_by_,
               ", error code is 507903");
   const check::Clock joined = end_of(origin_);
   for (const c10::Stream stream : timeline_.streams) {

@@ -1,71 +1,79 @@
 #pragma once
 
-#include <c10/core/Allocator.h>
 #include <c10/core/Stream.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
 
+#include "runtime/base/interpreter.h"
 #include "runtime/races/timeline.h"
 #include "runtime/streams/task.h"
 
 namespace foothill::runtime {
 
-/// What a capture leaves behind.
+/// What a capture produces.
 struct Recording {
+  /// One task.
   struct Entry {
     const char* name;
     c10::Stream stream;
-    Step step;
+    Site site;
+    /// Which of the capture's tasks are done when this one is, by their places in `streams`.
+    check::Clock clock;
+    Accesses accesses;
+    NodePtr node;
   };
 
   /// In the order of capture, which respects every wait between the streams.
   std::vector<Entry> entries;
-  std::vector<check::Access> accesses;
+  std::vector<c10::Stream> streams;
+  /// What the host does at the start of each replay.
+  std::vector<std::function<void()>> prologues;
 };
 
 /// A capture in progress: of its origin stream, and of every stream that has waited for one of its
 /// events. Their tasks are recorded instead of run, and checked for races among themselves.
 class Capture {
  public:
-  /// With `any_thread`, a device synchronisation spoils it whichever thread asks.
-  static std::shared_ptr<Capture> begin(c10::Stream origin, c10::MempoolId_t pool, bool any_thread);
+  /// With `any_thread`, a device synchronisation invalidates it whichever thread asks.
+  static std::shared_ptr<Capture> begin(c10::Stream origin, bool any_thread);
   /// The capture that the stream is part of, or null.
   static std::shared_ptr<Capture> of(c10::Stream stream);
   /// Whether any capture is in progress. Cheap.
   static bool any() noexcept;
 
-  /// Each spoils the captures that forbid `what`, and throws if there is one.
+  /// Each invalidates the captures that forbid `what`, and throws if there is one.
   static void refuse(c10::Stream stream, std::string_view what);
   static void refuse_device_synchronization(c10::DeviceIndex device);
-  [[noreturn]] void spoil(std::string_view what);
+  [[noreturn]] void invalidate(std::string_view what);
 
-  Capture(c10::Stream origin, c10::MempoolId_t pool, bool any_thread);
+  Capture(c10::Stream origin, bool any_thread);
 
   void add(c10::Stream stream, const Task& task);
+  void add_prologue(std::function<void()> prologue);
   check::Clock end_of(c10::Stream stream);
   /// Makes the stream part of the capture, if it is not yet.
   void stream_waits(c10::Stream stream, const check::Clock& point);
 
-  /// Frees the streams, whatever else happens. Throws if the capture is spoilt or unjoined.
+  /// Frees the streams, whatever else happens. Throws if the capture is invalid, or has a stream
+  /// that was not joined.
   Recording end();
   void abandon() noexcept;
 
   bool is_active() const;
   c10::Stream origin() const { return origin_; }
-  c10::MempoolId_t pool() const { return pool_; }
 
  private:
   c10::Stream origin_;
-  c10::MempoolId_t pool_;
   bool any_thread_;
   std::thread::id thread_ = std::this_thread::get_id();
   races::Timeline timeline_;
   Recording recording_;
-  std::string spoilt_by_;
+  std::string invalidated_by_;
 };
 
 }  // namespace foothill::runtime

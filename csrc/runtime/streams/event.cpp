@@ -95,7 +95,7 @@ std::shared_ptr<Capture> Event::capture() const {
 
 void Event::refuse_in_capture() const {
   if (const auto own = capture()) {
-    own->spoil("waiting for, or querying, an event");
+    own->invalidate("waiting for, or querying, an event");
   }
 }
 

@@ -76,13 +76,19 @@ driver::StreamHandle handle(c10::Stream stream) {
   return *slot;
 }
 
-std::recursive_mutex& turn_on(c10::Stream stream) {
-  return devices.at(stream.device_index()).turns.at(stream.id());
+std::unique_lock<std::recursive_mutex> take_turn(c10::Stream stream) {
+  std::unique_lock turn(devices.at(stream.device_index()).turns.at(stream.id()), std::try_to_lock);
+  if (!turn) {
+    interpreter().block([&] { turn.lock(); });
+  }
+  return turn;
 }
 
 bool query(c10::Stream stream) {
   Capture::refuse(stream, "querying the stream");
-  const bool done = driver().query(handle(stream)) && in_flight::is_done(in_flight::end_of(stream));
+  const driver::StreamHandle on_card = handle(stream);
+  take_turn(stream);
+  const bool done = driver().query(on_card) && in_flight::is_done(in_flight::end_of(stream));
   if (done) {
     races::host_waits(races::end_of(stream));
   }
@@ -92,6 +98,7 @@ bool query(c10::Stream stream) {
 void synchronize(c10::Stream stream) {
   Capture::refuse(stream, "a blocking copy or a stream synchronisation");
   driver().synchronize(handle(stream));
+  take_turn(stream);
   const in_flight::Mark jobs = in_flight::end_of(stream);
   in_flight::wait(jobs);
   races::host_waits(races::end_of(stream));
@@ -108,6 +115,7 @@ void synchronize_device(c10::DeviceIndex device) {
   }();
   std::vector<in_flight::Mark> jobs;
   for (c10::StreamId id = 0; id < kStreamsPerDevice; ++id) {
+    take_turn(make_stream(device, id));
     if (const auto& stream = handles[id]) {
       card.synchronize(*stream);
       in_flight::wait(jobs.emplace_back(in_flight::end_of(make_stream(device, id))));

@@ -24,8 +24,9 @@ void set_current_stream(c10::Stream stream);
 /// The driver's stream, created on first use. Throws if `stream` is not one of this runtime's.
 driver::StreamHandle handle(c10::Stream stream);
 
-/// Held while a task runs on the stream, which must be a checked one.
-std::recursive_mutex& turn_on(c10::Stream stream);
+/// Waits until no other thread is running a task on the stream, which must be a checked one, and
+/// keeps the others out for as long as the result is held.
+std::unique_lock<std::recursive_mutex> take_turn(c10::Stream stream);
 
 // What the host learns through these three orders its later work.
 bool query(c10::Stream stream);

@@ -9,7 +9,6 @@
 #include <string_view>
 
 #include "runtime/base/context.h"
-#include "runtime/base/interpreter.h"
 #include "runtime/races/policy.h"
 #include "runtime/races/tracker.h"
 #include "runtime/streams/capture.h"
@@ -38,10 +37,7 @@ void submit(c10::Stream stream, const Task& task) {
   }
   {
     // Threads that share a stream take turns, as their kernels would on a card.
-    std::unique_lock turn(turn_on(stream), std::try_to_lock);
-    if (!turn) {
-      interpreter().block([&] { turn.lock(); });
-    }
+    const auto turn = take_turn(stream);
     if (const in_flight::Mark jobs = task.starts_job ? nullptr : in_flight::end_of(stream)) {
       in_flight::wait(jobs);
       in_flight::raise_failure(jobs);

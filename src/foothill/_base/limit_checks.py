@@ -1,6 +1,6 @@
 """Changes, for one thread, which ops are checked against the chip's limits.
 
-The state is in the C++ core: see Note [Judged once].
+The state is in the C++ core: see Note [Checked once].
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 
 from foothill import _C
 
-# Values of the core's enum.
+# Values of the core's `CheckDepth`: kTraced and kExempt.
 FAKE_TENSORS_TOO = 1
 SUSPENDED = 3
 
@@ -29,8 +29,8 @@ def including_fake_tensors() -> AbstractContextManager[int]:
 @contextlib.contextmanager
 def _scope(state: int) -> Iterator[int]:
     """Sets the state for a block, and gives the one that it replaces."""
-    previous = _C.set_standing(state)
+    previous = _C.set_check_depth(state)
     try:
         yield previous
     finally:
-        _C.set_standing(previous)
+        _C.set_check_depth(previous)

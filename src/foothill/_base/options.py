@@ -20,7 +20,6 @@ _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", 
 _REPORT_SUFFIXES = (".html", ".htm", ".json", ".md")
 _MAX_SHOWN_LENGTH = 200
 _CHECKS = ("races", "limits")
-_CHIP_FAMILIES = {"a2": "910b2", "a3": "9109391", "310p": "310p3"}
 
 
 class OptionError(ValueError):
@@ -40,8 +39,9 @@ def _chip_key(name: str) -> str:
 
 
 def _parse_chip(text: str) -> str | None:
-    key = _chip_key(text)
-    return {_chip_key(name): name for name in _chips()}.get(_CHIP_FAMILIES.get(key, key))
+    names = {_chip_key(name): name for name in _chips()}
+    aliases = {chip.alias: chip.name for chip in _chips().values() if chip.alias}
+    return (names | aliases).get(_chip_key(text))
 
 
 def _parse_devices(text: str) -> int | None:

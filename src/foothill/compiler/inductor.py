@@ -37,7 +37,7 @@ class _KernelGroup(cpp.KernelGroup):
         _, names, types = self.args.cpp_argdefs()
         uses = "".join(self._use(name, type_) for name, type_ in zip(names, types, strict=True))
         arguments = f"({''.join(f'{name}, ' for name in names)})"
-        wrapper.writeline(f"launch_on_npu({kernel_name}, {uses!r}, {arguments})")
+        wrapper.writeline(f"launch_on_npu({kernel_name}, {uses!r}, {arguments}, ())")
 
     def _use(self, name: str, type_: str) -> str:
         """The argument's letter for `_C.launch`."""

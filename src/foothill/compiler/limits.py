@@ -22,11 +22,11 @@ def exempt(function: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
     """Wraps a compiled graph, so that its ops are not checked against the chip's limits."""
 
     def call(inputs: list[Any]) -> Any:
-        previous = _C.set_standing(limit_checks.SUSPENDED)  # Faster than a `with` block.
+        previous = _C.set_check_depth(limit_checks.SUSPENDED)  # Faster than a `with` block.
         try:
             return function(inputs)
         finally:
-            _C.set_standing(previous)
+            _C.set_check_depth(previous)
 
     call._boxed_call = True  # type: ignore[attr-defined]
     return call

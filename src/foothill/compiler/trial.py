@@ -27,7 +27,6 @@ from foothill import _C
 from foothill._base import limit_checks
 from foothill._base.errors import LimitError, LimitWarning
 
-_CHANNELS_LAST = (torch.channels_last, torch.channels_last_3d)
 # The calls by which a graph enters a context, and those by which it leaves one.
 _CONTEXTS: dict[Any, Callable[..., Any]] = {
     _enter_autocast: torch.autocast,
@@ -156,6 +155,7 @@ class Trial:
         except _NEEDS_VALUES:
             pass
         except Exception as error:
+            _C.note_unjudged("they could not be tried on fake tensors under torch.compile")
             if not self._has_warned:
                 self._has_warned = True
                 warnings.warn(
@@ -196,19 +196,11 @@ class _CheckEachOp(TorchDispatchMode):
 
 
 def _check_op(schema: torch.FunctionSchema, args: Any, kwargs: dict[str, Any]) -> None:
-    values = [*args, *(kwargs.get(each.name) for each in schema.arguments[len(args) :])]
-    tensors = [
-        (index, leaf)
-        for index, value in enumerate(values)
-        for leaf in tree_leaves(value)
-        if isinstance(leaf, torch.Tensor)
-    ]
     with limit_checks.including_fake_tensors() as outer:
         if outer != limit_checks.SUSPENDED:
             # Inside an op that a card decomposes too, the format is not the program's choice.
             is_own = outer == limit_checks.FAKE_TENSORS_TOO
-            channels_last = is_own and kwargs.get("memory_format") in _CHANNELS_LAST
-            _C.judge(schema.name, schema.overload_name, tensors, channels_last)
+            _C.check_traced_call(schema.name, schema.overload_name, args, kwargs, is_own)
 
 
 def _is_on_card(value: object) -> bool:

@@ -14,8 +14,6 @@ import torch
 from foothill import _C
 from foothill.npu.lifecycle import init
 
-_FIRST_SOC_WITH_BFLOAT16 = 220
-
 
 class device:
     """Makes a card the current one inside a `with` block. A negative index changes nothing."""
@@ -122,12 +120,12 @@ def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
     index = _existing_index(device_name)
     chip = _C.chip()
     return _NPUDeviceProperties(
-        name=chip["name"],
-        total_memory=chip["memory"],
-        cube_core_num=chip["cube_cores"],
-        vector_core_num=chip["vector_cores"],
-        L2_cache_size=chip["l2_cache"],
-        uuid=UUID(int=index),
+        name=chip.name,
+        total_memory=chip.memory,
+        cube_core_num=chip.cube_cores,
+        vector_core_num=chip.vector_cores,
+        L2_cache_size=chip.l2_cache,
+        uuid=UUID(bytes=bytes(_C.device_uuid(index))),
     )
 
 
@@ -139,17 +137,19 @@ def get_device_name(device_name: Device = None) -> str:
 def get_soc_version() -> int:
     """The vendor's number for the chip."""
     init()
-    return int(_C.chip()["soc_version"])
+    return _C.chip().soc_version
 
 
 def is_bf16_supported(including_emulation: bool = False) -> bool:
     """Whether the chip computes in bfloat16. `including_emulation` has no effect."""
-    return get_soc_version() >= _FIRST_SOC_WITH_BFLOAT16
+    init()
+    return _C.chip().family.has_bfloat16
 
 
 def can_device_access_peer(device_id: Device, peer_device_id: Device) -> bool:
     """Whether one card can reach another's memory. Any two emulated cards can."""
-    return _existing_index(device_id) != _existing_index(peer_device_id)
+    card, peer = _existing_index(device_id), _existing_index(peer_device_id)
+    return card != peer and _C.can_access_peer(card, peer)
 
 
 def get_device_capability(device: Device = None) -> tuple[int, int] | None:

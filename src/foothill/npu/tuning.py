@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from types import SimpleNamespace
 
 import torch
 
 from foothill import _C
+from foothill._base.errors import LimitWarning
 from foothill.npu.devices import get_device_properties
 
 
@@ -31,11 +33,23 @@ _stream_limits: dict[torch.Stream, dict[str, int]] = {}
 
 
 def set_option(option: dict[str, object]) -> None:
-    """Stores the vendor's options, as text. Only `jitCompile` has an effect here."""
+    """Stores the vendor's options, as text. Only `jitCompile` has an effect here.
+
+    As on a card, any value of it but "disable" turns the JIT compiler on, even `False`.
+    """
     if not isinstance(option, dict):
         raise TypeError("npu option must be a dict.")
     _options.update({name: str(value) for name, value in option.items()})
     _C.set_jit_compile(not is_jit_compile_false())
+    # Source: Ascend/pytorch, torch_npu/csrc/framework/interface/EnvVariables.cpp.
+    if str(option.get("jitCompile", "disable")) not in ("enable", "disable"):
+        warnings.warn(
+            f"foothill: jitCompile={option['jitCompile']!r} turns the JIT compiler on, as on a "
+            "card, and so the checks of dtypes and dimensions off. Only 'disable' turns it off: "
+            "use torch.npu.set_compile_mode(jit_compile=False).",
+            LimitWarning,
+            stacklevel=2,
+        )
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:

@@ -53,6 +53,8 @@ class Collection:
             print(f"foothill: cannot write {self._path}: {error.strerror}", file=sys.stderr)
             return False
         counts = ", ".join(f"{key} {len(report[key])}" for key, *_ in pages.SECTIONS)
+        if unjudged := sum(calls["count"] for calls in report["unjudged"]):
+            counts += f", unjudged calls {unjudged}"
         print(f"foothill: wrote {self._path} ({counts})", file=sys.stderr)
         return complete
 

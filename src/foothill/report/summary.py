@@ -48,6 +48,7 @@ def summarise(
             name: _findings(entry for entry in entries if entry.kind == kind and _matters(entry))
             for kind, name in _LISTS.items()
         },
+        "unjudged": _unjudged(entry for entry in entries if entry.kind == "unjudged"),
         "memory": _memory([record for record in everything if isinstance(record, Sample)]),
     }
 
@@ -90,6 +91,14 @@ def _findings(entries: Iterable[Entry]) -> list[dict[str, Any]]:
         for (file, line, op, _), group in sorted(groups.items())
     ]
     return sorted(findings, key=lambda finding: -finding["count"])
+
+
+def _unjudged(entries: Iterable[Entry]) -> list[dict[str, Any]]:
+    """How many calls were not checked against all of the chip's limits, for each reason."""
+    counts: collections.Counter[str] = collections.Counter()
+    for entry in entries:
+        counts[entry.detail] += entry.count
+    return [{"reason": reason, "count": count} for reason, count in counts.most_common()]
 
 
 def _relative(file: str) -> str:

@@ -7,6 +7,7 @@ import re
 import reprlib
 from pathlib import Path
 
+from foothill import _machine
 from foothill.suite import config
 
 _KEY = re.compile(r"(.*\S)\s+\((?:[^()\s]*\.)?([^.()\s]+)\)")
@@ -55,7 +56,7 @@ def _reason_and_tags(entry: config.Entry) -> tuple[str, set[str]]:
 
 
 def _applies(tags: set[str], device: str, chip: str) -> bool:
-    first_generation = "Ascend910A" in chip or "Ascend910P" in chip
+    first_generation = _machine.find_chip(chip).family.name == "Ascend910A"
     if ("A2" if first_generation else "910A") in tags:
         return False
     return bool(tags & {"linux", device}) or not tags & _OTHER_PLATFORMS

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from foothill import _machine
 from foothill.testing import npu
 
 __all__ = [
@@ -153,8 +154,7 @@ def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]
 
     def reason() -> str | None:
         chip = npu.get_device_name(0)
-        length = 12 if chip.startswith("Ascend910_") else 9 if chip.startswith("Ascend950") else 10
-        if chip[:length] in supported_devices:
+        if _machine.find_chip(chip).family.name in supported_devices:
             return None
         return f"It runs on {supported_devices!r} only, and this is {chip}"
 

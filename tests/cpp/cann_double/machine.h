@@ -23,6 +23,7 @@ inline constexpr int ACL_ERROR_RT_CONTEXT_NULL = 107002;
 inline constexpr int ACL_ERROR_RT_STREAM_CONTEXT = 107003;
 inline constexpr int ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID = 107006;
 inline constexpr int ACL_ERROR_RT_INVALID_HANDLE = 107017;
+inline constexpr int ACL_ERROR_RT_FEATURE_NOT_SUPPORT = 207000;
 inline constexpr int ACL_ERROR_RT_MEMORY_ALLOCATION = 207001;
 inline constexpr int ACL_ERROR_RT_VECTOR_CORE_EXCEPTION = 507035;
 

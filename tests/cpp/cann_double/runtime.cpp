@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <chrono>
 #include <cstring>
 
@@ -41,6 +42,10 @@ enum aclrtEventRecordedStatus {
   ACL_EVENT_RECORDED_STATUS_COMPLETE
 };
 // NOLINTEND(performance-enum-size)
+
+struct aclrtUuid {
+  std::array<char, 16> bytes;
+};
 
 constexpr std::uint32_t ACL_STREAM_FAST_LAUNCH = 0x1;
 constexpr std::uint32_t ACL_STREAM_FAST_SYNC = 0x2;
@@ -221,6 +226,26 @@ aclError aclGetDeviceCapability(std::uint32_t deviceId, aclDeviceInfo deviceInfo
                                                           {ACL_DEVICE_INFO_L2_SIZE, 192 << 20}};
     require_valid(values.contains(deviceInfo), "no such capability");
     *value = values.at(deviceInfo);
+  });
+}
+
+/// The cards come in pairs, and reach only each other.
+aclError aclrtDeviceCanAccessPeer(std::int32_t* canAccessPeer, std::int32_t deviceId,
+                                  std::int32_t peerDeviceId) {
+  return serve(__func__, [=] {
+    require_card(deviceId);
+    require_card(peerDeviceId);
+    require_valid(deviceId != peerDeviceId, "the two cards are the same");
+    *canAccessPeer = deviceId / 2 == peerDeviceId / 2 ? 1 : 0;
+  });
+}
+
+/// Every byte is 0xA0 plus the card's number. With FAKE_UUID=0, the card has none.
+aclError aclrtDeviceGetUuid(std::int32_t deviceId, aclrtUuid* uuid) {
+  return serve(__func__, [=] {
+    require_card(deviceId);
+    require(setting("FAKE_UUID", 1) != 0, ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "no uuid");
+    uuid->bytes.fill(static_cast<char>(0xA0 + deviceId));
   });
 }
 

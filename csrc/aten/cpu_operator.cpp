@@ -1,0 +1,136 @@
+#include "aten/cpu_operator.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <algorithm>
+
+#include "aten/invariant_matmul.h"
+#include "runtime/numerics/determinism.h"
+
+namespace foothill::aten {
+namespace {
+
+using execute::Stack;
+
+at::Tensor on_meta(const at::Tensor& tensor) {
+  if (!tensor.defined() || tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
+    return tensor;
+  }
+  return at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type());
+}
+
+at::Tensor as_zeros(const at::Tensor& tensor) {
+  const bool as_it_is = !tensor.defined() || tensor.unsafeGetTensorImpl()->is_wrapped_number();
+  return as_it_is ? tensor : at::zeros_like(tensor);
+}
+
+/// Arguments like the given ones, with tensors on the meta device, or of zeros on the CPU.
+Stack stand_ins(const rules::OpInfo& op, const Stack& arguments, c10::Device device) {
+  using Kind = rules::OpInfo::Argument::Kind;
+  Stack stack;
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    const Kind kind = op.arguments[index].kind;
+    if (kind == Kind::kDevice) {
+      stack.emplace_back(device);
+    } else if (kind == Kind::kGenerator) {
+      stack.push_back(device.is_meta() ? c10::IValue() : at::detail::createCPUGenerator());
+    } else {
+      stack.push_back(
+          execute::map_tensors(arguments[index], device.is_meta() ? on_meta : as_zeros));
+    }
+  }
+  return stack;
+}
+
+std::optional<c10::OperatorHandle> find_out_form(const c10::OperatorHandle& op) {
+  const auto& arguments = op.schema().arguments();
+  // The two overloads of such an op share one kernel, and so give the same bits.
+  const bool is_structured =
+      op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
+  if (op.schema().returns().size() != 1 || !(is_structured || op.hasTag(at::Tag::pointwise))) {
+    return std::nullopt;
+  }
+  // A loss first grows its `out` to hold every element's term.
+  if (op.schema().argumentIndexWithName("reduction")) {
+    return std::nullopt;
+  }
+  const auto same = [](const c10::Argument& left, const c10::Argument& right) {
+    return left.name() == right.name() && *left.type() == *right.type();
+  };
+  for (const std::string& overload : {op.schema().overload_name() + "_out", std::string("out")}) {
+    const auto found = c10::Dispatcher::singleton().findSchema({op.schema().name(), overload});
+    if (found && found->hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
+        found->schema().arguments().size() == arguments.size() + 1 &&
+        std::equal(arguments.begin(), arguments.end(), found->schema().arguments().begin(), same)) {
+      return found;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+CpuOperator::CpuOperator(const c10::OperatorHandle& op, bool is_foreign)
+    : Operator(rules::OpInfo(op), is_foreign), op_(op), out_form_(find_out_form(op)) {}
+
+void CpuOperator::compute(Stack& stack, int level) const {
+  call(op_, stack, level);
+  make_contiguous_as_on_card(stack);
+}
+
+Stack CpuOperator::infer(const Stack& arguments) const {
+  Stack metas = stand_ins(info, arguments, c10::kMeta);
+  Stack results = metas;
+  try {
+    op_.callBoxed(results);
+  } catch (const c10::NotImplementedError&) {
+    // It has no meta kernel. An op whose shapes depend on values was refused before this.
+    results = metas = stand_ins(info, arguments, c10::kCPU);
+    op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &results);
+  }
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    if (info.arguments[index].is_out && arguments[index].isTensor()) {
+      const at::Tensor& out = arguments[index].toTensor();
+      const at::Tensor& shaped = metas[index].toTensor();
+      if (out.sizes() != shaped.sizes()) {
+        out.resize_(shaped.sizes()).as_strided_(shaped.sizes(), shaped.strides());
+      }
+    }
+  }
+  make_contiguous_as_on_card(results);
+  return results;
+}
+
+void CpuOperator::compute_into(Stack& arguments, std::span<const at::Tensor> outputs,
+                               int level) const {
+  if (out_form_ && !outputs.empty()) {
+    arguments.emplace_back(outputs.front());
+    call(*out_form_, arguments, level);
+  } else {
+    Operator::compute_into(arguments, outputs, level);
+  }
+}
+
+void CpuOperator::call(const c10::OperatorHandle& overload, Stack& stack, int level) const {
+  if (level >= runtime::kPositionInvariant) {
+    run_invariant_matmul(overload, info.record.matmul, stack, level);
+  } else {
+    overload.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+  }
+}
+
+void CpuOperator::make_contiguous_as_on_card(Stack& stack) const {
+  if (!info.record.has_contiguous_results || !rules::gives_card_results()) {
+    return;
+  }
+  for (c10::IValue& result : std::span(stack).last(info.schema.returns().size())) {
+    if (result.toTensor().defined() && !result.toTensor().is_contiguous()) {
+      result = result.toTensor().contiguous();
+    }
+  }
+}
+
+}  // namespace foothill::aten

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <optional>
+
+#include "execute/operator.h"
+
+namespace foothill::aten {
+
+/// An op that computes with the CPU kernel that it has in PyTorch's dispatcher.
+class CpuOperator final : public execute::Operator {
+ public:
+  explicit CpuOperator(const c10::OperatorHandle& op, bool is_foreign = false);
+
+  void compute(execute::Stack& stack, int level) const override;
+  execute::Stack infer(const execute::Stack& arguments) const override;
+  void compute_into(execute::Stack& arguments, std::span<const at::Tensor> outputs,
+                    int level) const override;
+
+ private:
+  void call(const c10::OperatorHandle& overload, execute::Stack& stack, int level) const;
+  void make_contiguous_as_on_card(execute::Stack& stack) const;
+
+  c10::OperatorHandle op_;
+  /// The overload that writes the op's one result where it is told to, which saves a copy.
+  std::optional<c10::OperatorHandle> out_form_;
+};
+
+}  // namespace foothill::aten

@@ -1,0 +1,44 @@
+// Copy-on-write tensors. PyTorch gives up a storage's share of the bytes before it copies them, and
+// aborts later if that copy throws. Here it can: the card may be full, or the copy may race.
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/_lazy_clone_native.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/impl/COW.h>
+#include <c10/core/impl/COWDeleter.h>
+
+#include "aten/register.h"
+
+namespace foothill::aten {
+namespace {
+
+namespace cow = c10::impl::cow;
+
+void copy_or_keep_sharing(c10::StorageImpl* storage) {
+  const c10::DeviceGuard guard(storage->device());  // The copy is allocated on the current card.
+  auto* const shared = static_cast<cow::COWDeleterContext*>(storage->data_ptr().get_context());
+  try {
+    cow::materialize_cow(storage);
+  } catch (...) {
+    shared->increment_refcount();
+    throw;
+  }
+}
+
+at::Tensor lazy_clone(const at::Tensor& self) {
+  at::Tensor clone = at::native::_lazy_clone(self);
+  for (const at::Tensor* tensor : {&self, &std::as_const(clone)}) {
+    c10::StorageImpl& storage = *tensor->storage().unsafeGetStorageImpl();
+    storage.clear_materializer();
+    storage.set_materializer(copy_or_keep_sharing);
+  }
+  return clone;
+}
+
+}  // namespace
+
+void register_lazy_clone(torch::Library& library) {
+  library.impl("_lazy_clone", TORCH_FN(lazy_clone));
+}
+
+}  // namespace foothill::aten

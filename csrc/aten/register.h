@@ -1,0 +1,24 @@
+#pragma once
+
+#include <torch/library.h>
+
+namespace foothill::aten {
+
+/// A library that stays registered for the life of the process. "_" is every namespace.
+torch::Library& permanent_library(const char* ns, c10::DispatchKey key);
+
+// Each adds its kernels to the library of aten's npu kernels.
+void register_metadata_ops(torch::Library& library);
+void register_copies(torch::Library& library);
+void register_lazy_clone(torch::Library& library);
+void register_dropout(torch::Library& library);
+void register_rnn_cells(torch::Library& library);
+void register_sync_batch_norm(torch::Library& library);
+void register_wider_dtypes(torch::Library& library);
+void register_attention(torch::Library& library);
+void register_unsupported_layouts(torch::Library& library);
+void register_frequent_ops(torch::Library& library);
+
+void register_autocast();
+
+}  // namespace foothill::aten

@@ -1,0 +1,123 @@
+// What the code that Inductor generates calls.
+
+#include <ATen/ops/empty_strided.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include <bit>
+#include <memory>
+#include <string_view>
+
+#include "bindings/bindings.h"
+#include "execute/access.h"
+#include "execute/alias.h"
+#include "runtime/base/context.h"
+#include "runtime/streams/stream.h"
+#include "runtime/streams/submit.h"
+
+namespace foothill::bindings {
+namespace {
+
+namespace py = pybind11;
+
+/// A Python call that can be kept, made and dropped without holding the GIL.
+runtime::NodePtr as_node(py::object call) {
+  const std::shared_ptr<PyObject> kept(call.release().ptr(), [](PyObject* object) {
+    const py::gil_scoped_acquire gil;
+    Py_DECREF(object);
+  });
+  return runtime::make_node([kept](c10::Stream /*stream*/) {
+    const py::gil_scoped_acquire gil;
+    py::handle(kept.get())();
+  });
+}
+
+at::DimVector dimensions(const py::tuple& numbers) {
+  at::DimVector result;
+  for (const py::handle number : numbers) {
+    result.push_back(number.cast<std::int64_t>());
+  }
+  return result;
+}
+
+/// Adds the access to a part of an argument: (place, written, itemsize, offset, sizes, strides).
+/// The offset counts bytes from the argument's first element, and the strides count items.
+void add_part(runtime::Accesses& accesses, const py::tuple& part, const py::tuple& arguments) {
+  const at::Tensor& tensor = THPVariable_Unpack(arguments[part[0].cast<std::size_t>()].ptr());
+  const at::DimVector sizes = dimensions(part[4]);
+  if (tensor.device().type() == runtime::kNpu && c10::multiply_integers(sizes) > 0) {
+    const auto start = std::bit_cast<check::Address>(tensor.const_data_ptr());
+    accesses.push_back({.bytes = check::Footprint::of_tensor(start + part[3].cast<std::int64_t>(),
+                                                             part[2].cast<std::int64_t>(), sizes,
+                                                             dimensions(part[5])),
+                        .write = part[1].cast<bool>(),
+                        .block = tensor.storage().data()});
+  }
+}
+
+/// Submits a kernel that Inductor compiled. `uses` has a letter for each argument: "r" or "w" for a
+/// tensor that is read or written whole, "R" or "W" for one that is in a part that is not known,
+/// "p" for one of which only its `parts` are touched, and "-" for anything else.
+void launch(const py::object& kernel, std::string_view uses, const py::tuple& arguments,
+            const py::tuple& parts) {
+  // Cached code can be loaded under any driver.
+  [[maybe_unused]] static const bool emulated = [] {
+    runtime::require_emulator("a kernel that Inductor compiled");
+    return true;
+  }();
+  c10::DeviceIndex device = -1;
+  runtime::Accesses accesses;
+  for (std::size_t index = 0; index < uses.size(); ++index) {
+    const char use = uses[index];
+    if (use == '-') {
+      continue;
+    }
+    const at::Tensor& tensor = THPVariable_Unpack(py::handle(arguments[index]).ptr());
+    if (tensor.device().type() == runtime::kNpu) {
+      device = tensor.device().index();
+      execute::check_bounds(tensor);
+      if (use != 'p') {
+        execute::add_access(
+            accesses, tensor, use == 'w' || use == 'W',
+            use == 'r' || use == 'w' ? check::Coverage::kAll : check::Coverage::kSome);
+      }
+    }
+  }
+  if (runtime::wants_accesses()) {
+    for (const py::handle part : parts) {
+      add_part(accesses, py::reinterpret_borrow<py::tuple>(part), arguments);
+    }
+  }
+  const auto record = [&](runtime::Accesses& /*revealed*/) {
+    py::list fixed;
+    for (const py::handle argument : arguments) {
+      if (!THPVariable_Check(argument.ptr())) {
+        fixed.append(argument);
+        continue;
+      }
+      const at::Tensor& tensor = THPVariable_Unpack(argument.ptr());
+      fixed.append(tensor.is_cpu() ? tensor.clone() : execute::by_address(tensor, c10::kCPU));
+    }
+    return as_node(py::module_::import("functools").attr("partial")(kernel, *fixed));
+  };
+  runtime::submit(runtime::current_stream(device),
+                  {.name = "compiled kernel",
+                   .accesses = accesses,
+                   .run = [&](runtime::Accesses& /*revealed*/) { kernel(*arguments); },
+                   .record = record});
+}
+
+/// For Inductor's buffers. Parsing the arguments of `torch.empty_strided` takes longer than this.
+at::Tensor new_buffer(const py::tuple& sizes, const py::tuple& strides, at::ScalarType dtype,
+                      c10::DeviceIndex device) {
+  return at::empty_strided(dimensions(sizes), dimensions(strides),
+                           at::dtype(dtype).device(runtime::kNpu, device));
+}
+
+}  // namespace
+
+void bind_compiled_kernels(py::module_& module) {
+  define(module, "launch", &launch);
+  define(module, "new_buffer", &new_buffer);
+}
+
+}  // namespace foothill::bindings

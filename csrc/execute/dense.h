@@ -1,0 +1,32 @@
+#pragma once
+
+#include <c10/core/DispatchKeySet.h>
+
+#include <array>
+#include <string_view>
+
+namespace foothill::execute {
+
+/// A kind of tensor that the device does not support.
+struct UnsupportedLayout {
+  std::string_view name;
+  c10::DispatchKey functionality;
+  /// The key that such a tensor would have on the device, if there is one.
+  c10::DispatchKey on_device;
+};
+
+inline constexpr auto kUnsupportedLayouts = [] {
+  using Key = c10::DispatchKey;
+  return std::to_array<UnsupportedLayout>({
+      {"Sparse", Key::Sparse, Key::SparsePrivateUse1},
+      {"Sparse", Key::SparseCsr, Key::SparseCsrPrivateUse1},
+      {"Nested", Key::NestedTensor, Key::NestedTensorPrivateUse1},
+      {"Quantized", Key::Quantized, Key::QuantizedPrivateUse1},
+      {"MKL-DNN", Key::MkldnnCPU, Key::Undefined},
+  });
+}();
+
+/// Throws NotImplementedError for the keys of such a tensor.
+void refuse_unless_dense(c10::DispatchKeySet keys);
+
+}  // namespace foothill::execute

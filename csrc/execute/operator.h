@@ -1,0 +1,56 @@
+#pragma once
+
+#include <ATen/core/stack.h>
+#include <c10/util/FunctionRef.h>
+
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "rules/op_info.h"
+
+namespace foothill::execute {
+
+using torch::jit::Stack;
+
+/// An op as the executors see it: what is known about it, and how it computes on CPU tensors.
+/// PyTorch's ops and the vendor's both implement it, and get everything else from `run`.
+class Operator {
+ public:
+  explicit Operator(rules::OpInfo info, bool is_foreign = false)
+      : info(std::move(info)), is_foreign(is_foreign) {}
+  Operator(const Operator&) = delete;
+  Operator& operator=(const Operator&) = delete;
+  virtual ~Operator() = default;
+
+  /// Replaces the arguments on top of the stack with the results. `level` is the deterministic
+  /// level, for a matrix product.
+  virtual void compute(Stack& stack, int level) const = 0;
+
+  /// The results, without reading a value: only the geometry of its tensors counts. It also gives
+  /// `out=` arguments their shapes.
+  virtual Stack infer(const Stack& arguments) const = 0;
+
+  /// Computes into the new tensors that `infer` promised. The default copies them there.
+  virtual void compute_into(Stack& arguments, std::span<const at::Tensor> outputs, int level) const;
+
+  const rules::OpInfo info;
+  /// Whether the kernel is another library's. It may keep its arguments and what it allocates,
+  /// and a card would run it on the CPU too.
+  const bool is_foreign;
+};
+
+using OperatorPtr = std::shared_ptr<const Operator>;
+
+/// The device kernel of an op: checks the call on top of the stack, submits it to the current
+/// stream as one task, and leaves the results in its place.
+void run(const OperatorPtr& op, Stack& stack);
+
+/// The deterministic level that the calling thread's next call of `op` runs at.
+int deterministic_level_of(const rules::OpInfo& op);
+
+/// Applies `change` to a tensor, or to each tensor of a list, which is not changed in place.
+c10::IValue map_tensors(const c10::IValue& value,
+                        c10::function_ref<at::Tensor(const at::Tensor&)> change);
+
+}  // namespace foothill::execute

@@ -1,0 +1,113 @@
+#include "rules/op_info.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/core/jit_type.h>
+
+#include <string_view>
+#include <unordered_set>
+
+#include "rules/fallback.h"
+#include "rules/table.h"
+#include "runtime/base/immortal.h"
+#include "runtime/base/lock.h"
+
+namespace foothill::rules {
+namespace {
+
+using Kind = OpInfo::Argument::Kind;
+
+/// Findings remember an op's name for longer than another library may keep the op.
+const char* interned(const std::string& name) {
+  static auto& names = runtime::immortal<std::unordered_set<std::string>>();
+  const runtime::Lock lock;
+  return names.insert(name).first->c_str();
+}
+
+const OpRecord& aten_record(const c10::OperatorHandle& op) {
+  constexpr std::string_view kAten = "aten::";
+  const std::string overload = c10::toString(op.operator_name());
+  return record_of(overload.starts_with(kAten) ? overload.substr(kAten.size()) : "");
+}
+
+HostWait host_wait_by_tags(const c10::OperatorHandle& op) {
+  const bool waits =
+      op.hasTag(at::Tag::data_dependent_output) || op.hasTag(at::Tag::dynamic_output_shape);
+  return waits ? HostWait::kAlways : HostWait::kNever;
+}
+
+Kind kind_of(const c10::TypePtr& type) {
+  switch (type->kind()) {
+    case c10::TypeKind::TensorType:
+      return Kind::kTensors;
+    case c10::TypeKind::GeneratorType:
+      return Kind::kGenerator;
+    case c10::TypeKind::DeviceObjType:
+      return Kind::kDevice;
+    case c10::TypeKind::OptionalType:
+      return kind_of(type->containedType(0));
+    case c10::TypeKind::ListType:
+      return kind_of(type->containedType(0)) == Kind::kTensors ? Kind::kTensors : Kind::kOther;
+    default:
+      return Kind::kOther;
+  }
+}
+
+void apply(const ArgumentRecord& record, const c10::FunctionSchema& schema,
+           OpInfo::Argument& argument) {
+  argument.may_be_written = record.written.value_or(argument.may_be_written);
+  argument.written_if = schema.argumentIndexWithName(record.written_if);
+  argument.may_be_on_host = record.may_be_on_host;
+  if (argument.may_be_written || !record.only_in_place) {
+    argument.extent = record.extent;
+    argument.selector = record.selector;
+  }
+}
+
+}  // namespace
+
+OpInfo::OpInfo(const c10::OperatorHandle& op) : OpInfo(op, aten_record(op)) {}
+
+OpInfo::OpInfo(const c10::OperatorHandle& op, const OpRecord& record)
+    : schema(op.schema()),
+      record(record),
+      name(interned(schema.name())),
+      overload(c10::toString(op.operator_name())),
+      host_wait(record.host_wait.value_or(host_wait_by_tags(op))) {
+  for (const c10::Argument& argument : schema.arguments()) {
+    const c10::AliasInfo* alias = argument.alias_info();
+    const Kind kind = kind_of(argument.type());
+    if (kind == Kind::kGenerator) {
+      generator = arguments.size();
+    }
+    arguments.push_back({.name = argument.name(),
+                         .kind = kind,
+                         .is_out = argument.is_out(),
+                         .may_be_written = alias != nullptr && alias->isWrite()});
+  }
+  for (const ArgumentRecord& entry : record.arguments) {
+    const std::optional<int> index = schema.argumentIndexWithName(entry.name);
+    if (index) {
+      apply(entry, schema, arguments[*index]);
+      is_indexed |= arguments[*index].extent == Extent::kIndexed;
+    }
+    const bool has_list = entry.dtypes != kAny || entry.overrides[0].family != nullptr;
+    if (has_list && (index || entry.name == "*")) {
+      dtype_lists.push_back({.argument = index, .record = &entry});
+    }
+  }
+  if (record.kernel.empty() && record.route != Route::kNotReached) {
+    fallback = fallback_of(op);
+  }
+}
+
+bool OpInfo::writes(std::size_t index, c10::ArrayRef<c10::IValue> values) const {
+  const Argument& argument = arguments[index];
+  if (!argument.written_if) {
+    return argument.may_be_written;
+  }
+  const c10::IValue& condition = values[*argument.written_if];
+  return condition.isTensor() ? condition.toTensor().defined()
+                              : !condition.isNone() && condition.toBool();
+}
+
+}  // namespace foothill::rules

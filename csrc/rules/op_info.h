@@ -1,0 +1,66 @@
+#pragma once
+
+#include <ATen/core/function_schema.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rules/record.h"
+
+namespace c10 {
+class OperatorHandle;
+}
+
+namespace foothill::rules {
+
+/// One overload's schema and its record, joined once so that a call has nothing to look up.
+struct OpInfo {
+  /// For an op of aten, with its record from the table.
+  explicit OpInfo(const c10::OperatorHandle& op);
+  /// For any other op. The record must live for ever.
+  OpInfo(const c10::OperatorHandle& op, const OpRecord& record);
+
+  struct Argument {
+    enum class Kind : std::uint8_t { kOther, kTensors, kGenerator, kDevice };
+
+    std::string name;
+    Kind kind;
+    bool is_out;
+    /// Whether some calls write it. See `writes`.
+    bool may_be_written;
+    /// The place of the argument that says whether a call writes it.
+    std::optional<std::size_t> written_if = std::nullopt;
+    Extent extent = Extent::kAll;
+    Selector selector = nullptr;
+    bool may_be_on_host = false;
+  };
+
+  struct DtypeList {
+    /// None for the type that the inputs promote to.
+    std::optional<std::size_t> argument;
+    const ArgumentRecord* record;
+  };
+
+  /// Whether the call with these arguments writes argument `index`.
+  bool writes(std::size_t index, c10::ArrayRef<c10::IValue> values) const;
+
+  const c10::FunctionSchema& schema;
+  const OpRecord& record;
+  /// Such as "aten::add". Lives for ever.
+  const char* name;
+  /// Such as "aten::add.Tensor".
+  std::string overload;
+  std::vector<Argument> arguments;
+  std::vector<DtypeList> dtype_lists;
+  /// The place of its `generator` argument.
+  std::optional<std::size_t> generator;
+  /// Whether it has an argument whose extent is kIndexed.
+  bool is_indexed = false;
+  HostWait host_wait;
+  /// The overload that a card would hand to the CPU, or nothing.
+  std::string fallback;
+};
+
+}  // namespace foothill::rules

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+
+#include "rules/record.h"
+
+namespace foothill::rules {
+
+/// Making, copying and reshaping tensors.
+inline constexpr auto kTensorOps = std::to_array<OpRecord>({
+    Op("copy_").kernel("aclnnInplaceCopy",
+                       "Ascend/pytorch torch_npu/csrc/aten/ops/op_api/CopyKernelOpApi.cpp"),
+    Op("empty.memory_format")
+        .source("Ascend/pytorch torch_npu/csrc/aten/common/TensorFactories.cpp")
+        .refuses_channels_last(
+            "Only c10::MemoryFormat::Contiguous is supported for creating a npu tensor"),
+
+    // The card's kernels for these launch `copy_` at most, as PyTorch's do.
+    Op("contiguous")
+        .source("Ascend/pytorch torch_npu/csrc/aten/common/TensorProperties.cpp")
+        .refuses_channels_last("NPU contiguous operator only supported contiguous memory format.")
+        .route(Route::kDecomposed),
+    Op("_to_copy")
+        .source("Ascend/pytorch torch_npu/csrc/aten/common/ToKernelNpu.cpp")
+        .refuses_channels_last("Only contiguous_format or preserve_format is supported.")
+        .adjusted(cast_to_float_for_double)
+        .route(Route::kDecomposed),
+    Op("clone empty_like").route(Route::kDecomposed),
+
+    Op("_lazy_clone _pin_memory as_strided_ is_pinned new_empty_strided resize_as_ squeeze "
+       "squeeze.dim unsqueeze")
+        .route(Route::kMetadataOnly),
+});
+
+}  // namespace foothill::rules

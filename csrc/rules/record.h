@@ -1,0 +1,212 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+
+#include "chip/family.h"
+#include "rules/adjustments.h"
+#include "rules/checks.h"
+#include "rules/dtypes.h"
+#include "rules/indexing.h"
+
+namespace foothill::rules {
+
+/// Which of a tensor's elements an op touches.
+enum class Extent : std::uint8_t {
+  kAll,
+  /// None: the op only wants its shape.
+  kNone,
+  /// At least one, but which is not worked out.
+  kSome,
+  /// Those that the op's indices select.
+  kIndexed,
+};
+
+/// When the host has to wait for an op on a card, to learn a value or a shape.
+enum class HostWait : std::uint8_t {
+  kNever,
+  kAlways,
+  /// If one of its indices is a mask.
+  kForMasks,
+  /// Unless its last argument, `output_size`, is given.
+  kWithoutOutputSize,
+};
+
+/// What to do with an op that PyTorch has a composite kernel for, or that looks like a fallback.
+enum class Route : std::uint8_t {
+  /// If the card has a kernel for the op, its limits are checked, and what it calls is exempt.
+  kUsual,
+  /// The CPU runs it as one op. Its composite kernel would take another path on another device, or
+  /// refuse that device, or read its memory.
+  kWholeOnCpu,
+  /// A card makes it of other ops too, so those are checked. A memory format that it picks for
+  /// them is not the user's choice.
+  kDecomposed,
+  /// It touches no data, and is never checked.
+  kMetadataOnly,
+  /// The vendor has no kernel for it, yet it is no CPU fallback: a card never reaches it.
+  kNotReached,
+};
+
+/// The matrix products that the deterministic level governs.
+enum class Matmul : std::uint8_t {
+  kNo,
+  /// `self @ second`.
+  kPlain,
+  /// `beta * self + alpha * (first @ second)`.
+  kAdded,
+};
+
+/// What a record says about one argument.
+struct ArgumentRecord {
+  struct Override {
+    const chip::Family* family = nullptr;
+    Dtypes dtypes = kAny;
+  };
+
+  std::string_view name;
+  Dtypes dtypes = kAny;
+  std::array<Override, 3> overrides;
+  Extent extent = Extent::kAll;
+  Selector selector = nullptr;
+  /// Whether `extent` holds only in the overloads that write the argument.
+  bool only_in_place = false;
+  /// Replaces what the schema says.
+  std::optional<bool> written;
+  /// If not empty, it is written only if this other argument is true, or a tensor.
+  std::string_view written_if;
+  bool may_be_on_host = false;
+
+  /// Nothing if the family's list is not public.
+  constexpr std::optional<Dtypes> dtypes_on(const chip::Family& family) const {
+    for (const Override& entry : overrides) {
+      if (entry.family == &family) {
+        return entry.dtypes;
+      }
+    }
+    return family.uses_graph_compiler ? std::nullopt : std::optional(dtypes);
+  }
+};
+
+/// Everything about an op that its schema does not say. `Op` builds one.
+struct OpRecord {
+  /// Overloads of aten, with spaces between them: "mm mm.out", "add.Tensor add_.Tensor".
+  std::string_view overloads;
+  /// The card's kernel, as an error names it. Empty if its limits are not known.
+  std::string_view kernel;
+  /// The repository and the folder or file that the card's behaviour was read from.
+  std::string_view source;
+  std::array<ArgumentRecord, 5> arguments;
+  std::optional<std::int64_t> max_rank;
+  Check check = nullptr;
+  /// What the vendor says to a request for channels_last, if it refuses that.
+  std::string_view channels_last_error;
+  Adjustment adjustment = nullptr;
+  bool has_contiguous_results = false;
+  /// By default, PyTorch's tags decide.
+  std::optional<HostWait> host_wait;
+  Route route = Route::kUsual;
+  Matmul matmul = Matmul::kNo;
+};
+
+/// Builds a record at compile time: `Op("mm mm.out").kernel("aclnnMm", SOURCE).dtypes("*",
+/// kFloats)`. Arguments go by their names in the schema.
+class Op {
+ public:
+  constexpr explicit Op(std::string_view overloads = {}) { record_.overloads = overloads; }
+  constexpr operator OpRecord() const { return record_; }
+
+  // What the card refuses.
+
+  /// Nearly every kernel takes at most eight dimensions, so this sets that limit too.
+  constexpr Op& kernel(std::string_view name, std::string_view where) {
+    record_.kernel = name;
+    return source(where).max_rank(8);
+  }
+  constexpr Op& source(std::string_view where) { return set(record_.source, where); }
+  constexpr Op& max_rank(std::int64_t rank) { return set(record_.max_rank, std::optional(rank)); }
+  /// The kernel, or its caller, flattens a tensor of more dimensions, or does not look.
+  constexpr Op& any_rank() { return set(record_.max_rank, std::optional<std::int64_t>()); }
+  /// The dtypes that the kernel takes for a tensor, or a list of them. The name "*" stands for the
+  /// type that all tensors but `out=` promote to; a `Scalar` takes no part in that.
+  constexpr Op& dtypes(std::string_view name, Dtypes list) {
+    return set(argument(name).dtypes, list);
+  }
+  /// Another list for one family of chips.
+  constexpr Op& dtypes(std::string_view name, const chip::Family& family, Dtypes list) {
+    for (ArgumentRecord::Override& entry : argument(name).overrides) {
+      if (entry.family == nullptr) {
+        return set(entry, {.family = &family, .dtypes = list});
+      }
+    }
+    throw std::length_error("make room for another override in ArgumentRecord");
+  }
+  constexpr Op& check(Check function) { return set(record_.check, function); }
+  constexpr Op& refuses_channels_last(std::string_view error) {
+    return set(record_.channels_last_error, error);
+  }
+
+  // How the card's result differs from the CPU's.
+
+  constexpr Op& adjusted(Adjustment function) { return set(record_.adjustment, function); }
+  /// PyTorch's kernel keeps channels_last, and the card's does not.
+  constexpr Op& contiguous_results() { return set(record_.has_contiguous_results, true); }
+
+  // What it reads and writes. Without these, it reads all of each tensor, and writes all of those
+  // that the schema marks.
+
+  constexpr Op& touches(std::string_view name, Extent extent) {
+    return set(argument(name).extent, extent);
+  }
+  constexpr Op& indexes(std::string_view name, Selector selector) {
+    return set(argument(name).selector, selector).touches(name, Extent::kIndexed);
+  }
+  /// For an op whose other overloads copy the whole argument first.
+  constexpr Op& indexes_in_place(std::string_view name, Selector selector) {
+    return set(argument(name).only_in_place, true).indexes(name, selector);
+  }
+  constexpr Op& writes(std::string_view name) {
+    return set(argument(name).written, std::optional(true));
+  }
+  constexpr Op& writes_if(std::string_view name, std::string_view condition) {
+    return set(argument(name).written_if, condition).writes(name);
+  }
+  constexpr Op& only_reads(std::string_view name) {
+    return set(argument(name).written, std::optional(false));
+  }
+  /// PyTorch's device kernels fetch this tensor from the host themselves.
+  constexpr Op& takes_from_host(std::string_view name) {
+    return set(argument(name).may_be_on_host, true);
+  }
+
+  // How it runs.
+
+  constexpr Op& host_waits(HostWait when) { return set(record_.host_wait, std::optional(when)); }
+  constexpr Op& route(Route which) { return set(record_.route, which); }
+  constexpr Op& matmul(Matmul form) { return set(record_.matmul, form); }
+
+ private:
+  template <typename Field>
+  constexpr Op& set(Field& field, const Field& value) {
+    field = value;
+    return *this;
+  }
+
+  constexpr ArgumentRecord& argument(std::string_view name) {
+    for (ArgumentRecord& entry : record_.arguments) {
+      if (entry.name.empty() || entry.name == name) {
+        entry.name = name;
+        return entry;
+      }
+    }
+    throw std::length_error("make room for another argument in OpRecord");
+  }
+
+  OpRecord record_;
+};
+
+}  // namespace foothill::rules
