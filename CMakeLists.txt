@@ -23,6 +23,7 @@ endif()
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/folders.cmake)
 include(cmake/torch.cmake)
+include(cmake/generated.cmake)
 
 add_subdirectory(csrc)
 

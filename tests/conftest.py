@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import foothill
-from foothill._startup.activation import SITE
+from foothill._startup.activation import site_folders
 
 # Before `enable` adds to it: the environment of a user who has not activated anything.
 PLAIN_ENVIRONMENT = {
@@ -18,7 +18,7 @@ PLAIN_ENVIRONMENT = {
 }
 for search_path in ("PYTHONPATH", "PATH"):
     entries = PLAIN_ENVIRONMENT.get(search_path, "").split(os.pathsep)
-    kept = [entry for entry in entries if not entry.startswith(str(SITE))]
+    kept = [entry for entry in entries if not entry.startswith(tuple(site_folders()))]
     PLAIN_ENVIRONMENT[search_path] = os.pathsep.join(kept)
 
 foothill.enable(devices=2, limits="off")

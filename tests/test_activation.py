@@ -42,7 +42,8 @@ def test_any_import_may_come_first(python, first):
         import importlib.metadata, sys, torch, torch_npu, foothill.npu
         assert torch.npu is torch_npu.npu is foothill.npu
         assert sys.modules["torch.npu.amp"] is torch_npu.npu.amp
-        assert importlib.metadata.version("torch_npu") == torch_npu.__version__ == "2.13.0+foothill"
+        stand_in = torch.__version__.partition("+")[0] + "+foothill"
+        assert importlib.metadata.version("torch_npu") == torch_npu.__version__ == stand_in
         assert torch.ones(2).npu().sum().item() == 2
     """)
 
@@ -70,12 +71,6 @@ def test_it_wins_over_the_vendors_package_beside_it(python, tmp_path):
 def test_a_python_without_foothill_says_so(command):
     run = [FOOTHILL, "run", "--", sys.executable, "-S", "-c", "import torch_npu"]
     assert "Foothill is not installed for" in command(*run, check=False).stderr
-
-
-def test_another_version_of_torch_is_refused(python):
-    source = "import torch, foothill; torch.__version__ = '2.12.1'; foothill.enable()"
-    error = python(source, options=None, check=False).stderr
-    assert "needs torch 2.13.0, but torch 2.12.1 is installed" in error
 
 
 def test_run_passes_on_arguments_and_the_exit_code(command):

@@ -8,8 +8,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import torch
 
 ROOT = Path(__file__).parents[1]
+TORCH = torch.__version__.partition("+")[0]
 # As deep below the sources as the development build, so that ccache has every object already.
 BUILD_HERE = ["--no-build-isolation", "--no-deps", "--config-settings=build-dir=build/dev"]
 
@@ -61,9 +63,11 @@ def check_files(wheel):
     compiled = {
         f"foothill/{name}{sysconfig.get_config_var('EXT_SUFFIX')}" for name in ("_C", "_machine")
     }
+    metadata = f"foothill/site/torch_npu-{TORCH}+foothill.egg-info"
+    generated = {"foothill/_build_info.py", f"{metadata}/PKG-INFO", f"{metadata}/top_level.txt"}
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if not name.startswith("foothill-")}
-        assert names == {*tree, *compiled}
+        assert names == {*tree, *compiled, *generated}
         assert [name for name in tree if archive.read(name) != tree[name]] == []
 
 

@@ -4,6 +4,7 @@ Importing this package imports no torch and changes nothing.
 """
 
 import sys as _sys
+import typing as _typing
 
 from foothill._base import errors as _errors
 from foothill._base import options as _options
@@ -25,3 +26,13 @@ __all__ = [
 # Release 0.1 defined its exceptions under these paths. The compiled core imports the first.
 _sys.modules[f"{__name__}.errors"] = _errors
 _sys.modules[f"{__name__}.options"] = _options
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # Every `from foothill import _C` comes here first, until the core is loaded.
+        if name == "_C":
+            from foothill._base import torch_build
+
+            return torch_build.load_core()
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

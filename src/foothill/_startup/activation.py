@@ -29,10 +29,10 @@ def environment(given: Mapping[str, object]) -> dict[str, str]:
     variables = {
         ACTIVE: "1",
         "FOOTHILL_PYTHON": sys.executable,
-        "PYTHONPATH": _prepended(os.environ.get("PYTHONPATH", ""), SITE),
+        "PYTHONPATH": _prepended(os.environ.get("PYTHONPATH", ""), site_folders()),
     }
     if resolved.driver == "emulator":  # Beside real cards, the real npu-smi is the one to run.
-        variables["PATH"] = _prepended(os.environ.get("PATH", os.defpath), SITE / "bin")
+        variables["PATH"] = _prepended(os.environ.get("PATH", os.defpath), [str(SITE / "bin")])
     for option in options.OPTIONS:
         if given.get(option.name) is not None:
             variables[option.variable] = str(getattr(resolved, option.name))
@@ -41,16 +41,24 @@ def environment(given: Mapping[str, object]) -> dict[str, str]:
     return variables
 
 
-def _prepended(search_path: str, folder: Path) -> str:
-    """A search path with `folder` first, and nowhere else."""
+def site_folders() -> list[str]:
+    """The folders of the stand-in and of its generated metadata: two in an editable install."""
+    from foothill import _build_info  # Here, so that `import foothill` needs no build.
+
+    return list(dict.fromkeys([str(SITE), str(Path(_build_info.__file__).with_name("site"))]))
+
+
+def _prepended(search_path: str, folders: list[str]) -> str:
+    """A search path with `folders` first, and nowhere else."""
     others = search_path.split(os.pathsep) if search_path else []
-    return os.pathsep.join([str(folder), *(entry for entry in others if entry != str(folder))])
+    return os.pathsep.join([*folders, *(entry for entry in others if entry not in folders)])
 
 
 def expose_torch_npu() -> None:
     """Makes `import torch_npu` find Foothill's, whatever PYTHONPATH has become."""
-    if sys.path[:1] != [str(SITE)]:
-        sys.path[:] = [str(SITE), *(entry for entry in sys.path if entry != str(SITE))]
+    folders = site_folders()
+    if sys.path[: len(folders)] != folders:
+        sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
 
 
 def enable(**given: object) -> None:

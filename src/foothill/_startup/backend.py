@@ -19,8 +19,6 @@ from foothill._base.options import OptionError, Options
 from foothill._compat import patches
 from foothill.report import collection
 
-TORCH_VERSION = "2.13.0"
-
 # The submodules of torch.npu: the vendor's name for each, and ours.
 _SUBMODULES = {
     "amp": "amp",
@@ -53,7 +51,6 @@ def install(options: Options, variables: Mapping[str, str] | None = None) -> Non
     """
     global _installed
     if _installed is None:
-        _check_torch()
         _check_process()
     elif options != _installed:
         _check_change(_installed, options)
@@ -75,15 +72,6 @@ def publish(prefix: str) -> ModuleType:
         if name != module:
             setattr(npu, name, sys.modules[f"{prefix}.npu.{name}"])
     return npu
-
-
-def _check_torch() -> None:
-    # Before the compiled part loads: with another version it would fail on some missing symbol.
-    if torch.__version__.partition("+")[0] != TORCH_VERSION:
-        raise RuntimeError(
-            f"foothill needs torch {TORCH_VERSION}, but torch {torch.__version__} is installed. "
-            f"Run: pip install torch=={TORCH_VERSION}"
-        )
 
 
 def _check_process() -> None:

@@ -12,7 +12,7 @@ if importlib.util.find_spec("foothill") is None:
 
 import torch  # Before anything else, since importing torch may import this module again.
 
-from foothill._base import options
+from foothill._base import options, torch_build
 from foothill._startup import backend
 
 if not backend.is_installed():
@@ -26,7 +26,7 @@ from torch_npu import dynamo
 
 __all__ = ["dynamo", "npu"]
 __all__ += _ops.__all__
-__version__ = f"{backend.TORCH_VERSION}+foothill"
+__version__ = f"{torch_build.built_for()}+foothill"
 
 npu = backend.publish(__name__)
 sys.modules[f"{__name__}._C"] = _C

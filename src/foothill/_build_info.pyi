@@ -1,0 +1,3 @@
+# cmake/generated.cmake writes this module.
+
+TORCH_VERSION: str
