@@ -17,6 +17,7 @@ void bind_autograd(pybind11::module_& module);
 void bind_device(pybind11::module_& module);
 void bind_graphs(pybind11::module_& module);
 void bind_hccl(pybind11::module_& module);
+void bind_host_access(pybind11::module_& module);
 void bind_memory(pybind11::module_& module);
 void bind_trace(pybind11::module_& module);
 void bind_findings(pybind11::module_& module);

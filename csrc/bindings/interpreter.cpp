@@ -24,8 +24,10 @@ using runtime::Site;
 constexpr unsigned kHalf = 32;
 
 std::string file_of(PyCodeObject* code) {
-  // A file name need not be valid Unicode.
-  return py::handle(code->co_filename).attr("encode")("utf-8", "replace").cast<std::string>();
+  // A file name need not be valid Unicode. A page guard's handler gets here in the midst of other
+  // C code, so this must not call a method, which could start the garbage collector.
+  return py::reinterpret_steal<py::bytes>(
+      PyUnicode_AsEncodedString(code->co_filename, "utf-8", "replace"));
 }
 
 class Python final : public runtime::Interpreter {
@@ -33,10 +35,10 @@ class Python final : public runtime::Interpreter {
   /// `errors` is the module that holds the exceptions and the warnings.
   explicit Python(py::object errors) : errors_(std::move(errors)) {}
 
-  /// Needs the GIL, and holds for code that has not called an op yet.
+  /// Needs the GIL. It applies only to code that has not called an op yet.
   void skip_frames_in(std::string folder) {
-    if (std::ranges::find(own_folders_, folder) == own_folders_.end()) {
-      own_folders_.push_back(std::move(folder));
+    if (std::ranges::find(skipped_folders_, folder) == skipped_folders_.end()) {
+      skipped_folders_.push_back(std::move(folder));
     }
   }
 
@@ -45,10 +47,10 @@ class Python final : public runtime::Interpreter {
     for_each_frame([&](PyCodeObject* code, int offset) {
       const Code known = look_up(code);
       // If every frame is PyTorch's, as on some of its threads, the innermost is better than none.
-      if (site == 0 || !known.is_own) {
+      if (site == 0 || !known.is_skipped) {
         site = (std::uint64_t{known.number} << kHalf) | static_cast<std::uint32_t>(offset);
       }
-      return !known.is_own;
+      return !known.is_skipped;
     });
     return Site{site};
   }
@@ -97,7 +99,7 @@ class Python final : public runtime::Interpreter {
   struct Code {
     PyCodeObject* object = nullptr;
     std::uint32_t number = 0;
-    bool is_own = false;
+    bool is_skipped = false;
   };
 
   /// PyTorch passes this type on unchanged, through autograd's threads too.
@@ -127,28 +129,28 @@ class Python final : public runtime::Interpreter {
     Code& slot = seen[(std::bit_cast<std::uintptr_t>(object) * kGoldenRatio) >> 54U];
     if (slot.object != object) {
       const py::gil_scoped_acquire gil;
-      slot = enrol(object);
+      slot = register_code(object);
     }
     return slot;
   }
 
-  Code enrol(PyCodeObject* object) {
+  Code register_code(PyCodeObject* object) {
     if (const auto found = by_object_.find(object); found != by_object_.end()) {
       return found->second;
     }
     const std::string file = file_of(object);
-    const bool is_own = std::ranges::any_of(
-        own_folders_, [&](const std::string& folder) { return file.starts_with(folder); });
-    // Kept for good, so that its address never comes to mean other code.
+    const bool is_skipped = std::ranges::any_of(
+        skipped_folders_, [&](const std::string& folder) { return file.starts_with(folder); });
+    // Never released, so that no other code object can get its address.
     Py_INCREF(object);
     codes_.push_back(object);
     const auto number = static_cast<std::uint32_t>(codes_.size());
-    return by_object_[object] = {.object = object, .number = number, .is_own = is_own};
+    return by_object_[object] = {.object = object, .number = number, .is_skipped = is_skipped};
   }
 
   py::object errors_;
   // The GIL guards these.
-  std::vector<std::string> own_folders_;
+  std::vector<std::string> skipped_folders_;
   std::vector<PyCodeObject*> codes_;
   ska::flat_hash_map<PyCodeObject*, Code> by_object_;
 };

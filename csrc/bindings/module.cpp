@@ -9,5 +9,6 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_memory(module);
   foothill::bindings::bind_trace(module);
   foothill::bindings::bind_findings(module);
+  foothill::bindings::bind_host_access(module);
   foothill::bindings::bind_interpreter(module);
 }

@@ -28,13 +28,11 @@ std::vector<Conflict> Checker::conflicts(StreamIndex stream, const Access& acces
       if (shadow.latest() <= done) {
         return;
       }
-      const Range hull = access.bytes.hull();
       shadow.find(access.bytes, access.coverage, done, [&](Range range, const Record& record) {
         found.push_back({.stream = other,
                          .write = write,
                          .record = record,
-                         .bytes = {.begin = std::max(range.begin, hull.begin),
-                                   .end = std::min(range.end, hull.end)}});
+                         .bytes = range.intersection(access.bytes.hull())});
       });
     };
     search(streams_[other].writes, true);
@@ -97,7 +95,8 @@ std::size_t Checker::size() const {
   return total;
 }
 
-/// Nothing can race with what the host has waited for. Sweeps get rarer as more survives them.
+/// Forgets the accesses that the host has waited for, since nothing can race with them. The more
+/// records remain, the later the next sweep, which keeps the cost per record constant.
 void Checker::sweep() {
   forget({.begin = 0, .end = kNowhere}, host_);
   records_until_sweep_ = std::max(kRecordsBetweenSweeps, size());

@@ -35,7 +35,7 @@ class Checker {
  public:
   StreamIndex add_stream();
 
-  /// Starts a task on the stream. The calls below speak for that task until the next one starts.
+  /// Starts a task on the stream. The two calls below refer to it until the next one starts.
   Tick begin_task(StreamIndex stream);
   /// The conflicts that the access would have.
   std::vector<Conflict> conflicts(StreamIndex stream, const Access& access) const;
@@ -51,7 +51,7 @@ class Checker {
   /// The last task started on any stream.
   Tick now() const { return now_; }
 
-  /// For a block that is about to be reused: what `point` covers is over, as far as the block goes.
+  /// Forgets the accesses to `block` that `point` covers. For a block that is about to be reused.
   void forget(Range block, const Clock& point);
 
   /// The number of accesses that are remembered.

@@ -17,7 +17,7 @@ Address first_in(Address wanted, Range run, std::span<const Axis> lattice) {
   const std::span<const Axis> inner = lattice.subspan(1);
   const Address past = wanted - (run.end + reach(inner));
   Address best = kNowhere;
-  // Two turns at most, unless the copies of the inner pattern interleave.
+  // At most two iterations, unless the copies of the inner pattern interleave.
   for (std::int64_t index = past < 0 ? 0 : (past / outer.stride) + 1; index < outer.count;
        ++index) {
     const std::int64_t offset = index * outer.stride;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -23,6 +25,16 @@ struct Range {
     return {.begin = begin, .end = begin + static_cast<Address>(bytes)};
   }
 
+  /// For a range of host memory.
+  std::span<std::byte> memory() const {
+    return {std::bit_cast<std::byte*>(begin), std::bit_cast<std::byte*>(end)};
+  }
+
+  Range intersection(Range other) const {
+    return {.begin = std::max(begin, other.begin), .end = std::min(end, other.end)};
+  }
+
+  bool empty() const { return end <= begin; }
   bool overlaps(Range other) const { return begin < other.end && other.begin < end; }
   bool contains(Range other) const { return begin <= other.begin && other.end <= end; }
   auto operator<=>(const Range&) const = default;

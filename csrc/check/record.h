@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "check/clock.h"
 
@@ -17,6 +18,8 @@ struct Record {
   Site site = Site::kUnknown;
   /// Where the accessed block was allocated.
   Site origin = Site::kUnknown;
+  /// For a task on a hidden stream, such as a collective: the stream that the program called it on.
+  std::optional<std::uint16_t> caller = std::nullopt;
 };
 
 }  // namespace foothill::check

@@ -1,6 +1,8 @@
 #include "check/shadow.h"
 
+#include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace foothill::check {
 
@@ -21,12 +23,27 @@ void Shadow::insert(const Footprint& footprint, Coverage coverage, const Record&
   const auto count = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(outer.count));
   const std::int64_t second = (outer.count - count) * outer.stride;
   outer.count = count;
-  IntervalMap& runs = strided_[lattice];
+  IntervalMap& runs = group_for(std::move(lattice), footprint.hull()).runs;
   const Range run = footprint.run();
   runs.assign(run, record);
   if (second != 0) {
     runs.assign({.begin = run.begin + second, .end = run.end + second}, record);
   }
+}
+
+Shadow::Group& Shadow::group_for(Lattice lattice, Range hull) {
+  const Address region = hull.begin / reach(lattice);
+  auto& [key, group] = *strided_.try_emplace({region, std::move(lattice)}).first;
+  if (!group.hull.contains(hull)) {
+    if (!group.hull.empty()) {
+      group_hulls_.erase(group.hull, key);
+      hull = {.begin = std::min(hull.begin, group.hull.begin),
+              .end = std::max(hull.end, group.hull.end)};
+    }
+    group.hull = hull;
+    group_hulls_.insert(hull, key);
+  }
+  return group;
 }
 
 void Shadow::find(const Footprint& footprint, Coverage coverage, Tick done,
@@ -41,7 +58,9 @@ void Shadow::find(const Footprint& footprint, Coverage coverage, Tick done,
   if (!exact) {
     return;
   }
-  for (const auto& [lattice, runs] : strided_) {
+  group_hulls_.for_each_in(hull, [&](Range /*group_hull*/, const GroupKey& key) {
+    const Lattice& lattice = key.second;
+    const IntervalMap& runs = strided_.at(key).runs;
     const std::int64_t beyond = reach(lattice);
     if (runs.any_in({.begin = hull.begin - beyond, .end = hull.end})) {
       runs.for_each_in(footprint.minus(lattice), [&](Range run, const Record& record) {
@@ -50,7 +69,7 @@ void Shadow::find(const Footprint& footprint, Coverage coverage, Tick done,
         }
       });
     }
-  }
+  });
   if (footprint.is_dense()) {
     for (auto entry = partial_.lower_bound({.begin = hull.begin, .end = hull.begin});
          entry != partial_.end() && entry->first.begin < hull.end; ++entry) {
@@ -63,9 +82,13 @@ void Shadow::find(const Footprint& footprint, Coverage coverage, Tick done,
 
 void Shadow::erase(Range block, Tick done) {
   dense_.erase(block, done);
-  for (auto runs = strided_.begin(); runs != strided_.end();) {
-    runs->second.erase(block, done);
-    runs = runs->second.size() == 0 ? strided_.erase(runs) : std::next(runs);
+  for (const auto& [hull, key] : group_hulls_.overlapping(block)) {
+    IntervalMap& runs = strided_.at(key).runs;
+    runs.erase(block, done);
+    if (runs.size() == 0) {
+      strided_.erase(key);
+      group_hulls_.erase(hull, key);
+    }
   }
   auto entry = partial_.lower_bound({.begin = block.begin, .end = block.begin});
   while (entry != partial_.end() && entry->first.begin < block.end) {
@@ -75,8 +98,8 @@ void Shadow::erase(Range block, Tick done) {
 
 std::size_t Shadow::size() const {
   std::size_t total = dense_.size() + partial_.size();
-  for (const auto& [lattice, runs] : strided_) {
-    total += runs.size();
+  for (const auto& [key, group] : strided_) {
+    total += group.runs.size();
   }
   return total;
 }

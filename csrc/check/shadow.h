@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "check/footprint.h"
 #include "check/interval_map.h"
+#include "check/range_index.h"
 #include "check/record.h"
 
 namespace foothill::check {
@@ -20,9 +22,10 @@ enum class Coverage : std::uint8_t {
 /// is safe: whoever is ordered after the later one is ordered after both.
 ///
 /// Note [Footprints by lattice]
-/// Footprints with the same lattice share an interval map that holds only their runs. The columns
-/// of a matrix, whose hulls all overlap, are then neighbours in one map, and finding those that an
-/// access touches is a search instead of a scan.
+/// Nearby footprints with the same lattice form a group, with an interval map that holds only their
+/// runs. The columns of a matrix, whose hulls all overlap, are then neighbours in one map, and
+/// finding those that an access touches is a search instead of a scan. The groups are indexed by
+/// their hulls.
 class Shadow {
  public:
   /// Gets the hull of an earlier access, and its record.
@@ -40,8 +43,20 @@ class Shadow {
   std::size_t size() const;
 
  private:
+  /// A region of the address space about as large as the lattice, by its number, and the lattice.
+  using GroupKey = std::pair<Address, Lattice>;
+  struct Group {
+    /// Encloses all the footprints that the group has held.
+    Range hull;
+    IntervalMap runs;
+  };
+
+  /// The group for a footprint, grown to enclose `hull`.
+  Group& group_for(Lattice lattice, Range hull);
+
   IntervalMap dense_;
-  std::map<Lattice, IntervalMap> strided_;
+  std::map<GroupKey, Group> strided_;
+  RangeIndex<GroupKey> group_hulls_;
   std::map<Range, Record> partial_;
   Tick latest_ = 0;
 };

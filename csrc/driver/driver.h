@@ -81,7 +81,8 @@ class Driver {
   virtual void free(int device, void* data, std::size_t bytes) noexcept = 0;
   /// A hint: the contents are no longer needed, though the memory stays allocated.
   virtual void discard(void* /*data*/, std::size_t /*bytes*/) noexcept {}
-  /// Null when the host is full.
+  /// Null when the host is full. If device memory is host addressable, the result has whole pages
+  /// to itself, which the race checker may protect.
   virtual void* allocate_pinned(std::size_t bytes) = 0;
   virtual void free_pinned(void* data, std::size_t bytes) noexcept = 0;
   /// Pinned memory must stay valid until the stream has run the copy; other host memory is done

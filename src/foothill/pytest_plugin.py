@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pytest
 
 from foothill._base import allowance, options
-from foothill._startup import activation
+from foothill._startup import activation, last_races
 
 _ALLOWANCES = pytest.StashKey[contextlib.ExitStack]()
 
@@ -49,6 +49,14 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
             item.stash.setdefault(_ALLOWANCES, contextlib.ExitStack()).enter_context(
                 allowance.allow(*marker.args, **marker.kwargs)
             )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call() -> None:
+    """Fails a test that has read a download too early, where the next call into Foothill would be
+    another test's. It runs only if the test has passed so far."""
+    if activation.is_active():
+        last_races.report_now()
 
 
 @pytest.hookimpl(hookwrapper=True)

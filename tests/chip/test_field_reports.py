@@ -6,6 +6,8 @@ Two more are tested with their features: ranks that disagree, and a mask that wo
 import pytest
 import torch
 
+import foothill
+
 
 def test_a_dtype_that_a_kernel_lacks():  # huggingface/diffusers#10428
     with pytest.raises(RuntimeError, match="not implemented for DT_DOUBLE"):
@@ -30,9 +32,8 @@ def test_mixed_devices():  # LMCache/LMCache-Ascend#71
 
 def test_a_copy_read_too_early():  # vllm-project/vllm-ascend#3372
     host = torch.ones(4, device="npu").to("cpu", non_blocking=True)
-    assert host.isnan().all()
-    torch.npu.synchronize()
-    assert host.tolist() == [1] * 4
+    with pytest.raises(foothill.RaceError, match="The download may not have arrived"):
+        host.tolist()
 
 
 def test_a_visible_id_beyond_the_cards(python):  # vllm-project/vllm-ascend#10227

@@ -33,7 +33,7 @@ SCRIPT = textwrap.dedent("""\
     work()
     os.kill(os.getpid(), 9)
 """)
-ODD_NAME = "a <b>\t|`é.py"
+ODD_NAME = 'a <b>\t|`"\\é.py'
 
 
 def foothill_run(*arguments):
@@ -92,7 +92,8 @@ def test_users_text_stays_text(report):
     page.feed(pages.render(report, ".html"))
     assert "script" not in page.tags and page.tags.count("svg") == 2
     assert "<script>alert(1)</script>" in page.text and f"{ODD_NAME}:6" in page.text
-    assert "| `` a <b> \\|`é.py:6 `` | ` aten::matmul ` | 6 | 2 |" in pages.render(report, ".md")
+    row = '| `` a <b> \\|`"\\é.py:6 `` | ` aten::matmul ` | 6 | 2 |'
+    assert row in pages.render(report, ".md")
 
 
 def test_a_refusal_that_ends_the_run_is_listed(python, tmp_path):

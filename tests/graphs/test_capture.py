@@ -123,7 +123,6 @@ def test_pinned_copies_are_replayed():
     graph, _ = captured(lambda: target.copy_(source.npu(non_blocking=True) * 2, non_blocking=True))
     source.fill_(4)
     graph.replay()
-    assert target.isnan().all()
     torch.npu.synchronize()
     assert target.tolist() == [8, 8]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import json
 import sys
 from pathlib import Path
 
@@ -73,7 +74,25 @@ LOOP = """
 def test_warn_reports_each_pair_of_lines_once_and_leaves_no_poison(python):
     result = python(LOOP, ["--races", "warn"])
     assert result.stdout == "[15.0, 15.0, 15.0, 15.0]\n"
-    assert result.stderr.count("RaceWarning: foothill: data race") == 2
+    assert result.stderr.count("RaceWarning: foothill: data race") == 3
+
+
+@pytest.mark.parametrize("mode", ["error", "warn"])
+def test_the_report_lists_each_line_that_a_line_races_with(python, tmp_path, mode):
+    source = """
+        import torch
+        x = torch.ones(3, 4).npu()
+        with torch.npu.Stream():
+            x[0].neg_()
+            x[1].neg_()
+        with torch.npu.Stream():
+            x[2].abs_()
+        x.sum()
+    """
+    python(source, ["--races", mode, "--report", tmp_path / "r.json"], check=False)
+    races = json.loads((tmp_path / "r.json").read_text())["races"]
+    assert [(race["line"], race["count"]) for race in races] == [(9, 1)] * 3
+    assert {race["detail"].splitlines()[1][-1] for race in races} == {"5", "6", "8"}
 
 
 def test_off_says_nothing(python):
@@ -121,7 +140,7 @@ def test_an_allowed_finding_does_not_hide_another_in_the_same_op(side):
         x.sum()
 
 
-def test_an_allowed_download_leaves_no_poison():
+def test_an_allowed_download_is_not_watched():
     with foothill.allow(op="copy_", at=__file__):
         assert torch.ones(1, device="npu").to("cpu", non_blocking=True).item() == 1
 

@@ -1,5 +1,7 @@
 """Copies to and from pinned memory that the host has not waited for."""
 
+import ctypes
+
 import pytest
 import torch
 
@@ -13,19 +15,30 @@ def download(tensor):
     return tensor.to("cpu", non_blocking=True)
 
 
+def peek(tensor):
+    """Reads in a way that the checker cannot see, if the tensor shares its page."""
+    data = bytearray(ctypes.string_at(tensor.data_ptr(), tensor.nbytes))
+    return torch.frombuffer(data, dtype=tensor.dtype)
+
+
+def download_to_a_shared_page(tensor):
+    host = torch.empty(len(tensor) + 1, dtype=tensor.dtype, pin_memory=True)[1:]
+    return host.copy_(tensor, non_blocking=True)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_floats_are_nan_until_the_host_waits(dtype):
-    host = download(torch.ones(3).to(dtype).npu())
-    assert host.isnan().all()
+def test_an_unseen_read_of_floats_gets_nan(dtype):
+    host = download_to_a_shared_page(torch.ones(3).to(dtype).npu())
+    assert peek(host).isnan().all()
     torch.npu.synchronize()
     assert host.tolist() == [1, 1, 1]
 
 
 def test_integers_and_booleans_are_wrong_too():
     values = torch.tensor([0, 1], dtype=torch.int32).npu()
-    numbers, truths = download(values), download(values.bool())
-    assert numbers.view(torch.uint8).tolist() == [0xA5] * 8
-    assert truths.tolist() == [True, False]
+    numbers, truths = map(download_to_a_shared_page, (values, values.bool()))
+    assert peek(numbers).view(torch.uint8).tolist() == [0xA5] * 8
+    assert peek(truths).tolist() == [True, False]
     torch.npu.current_stream().record_event().synchronize()
     assert (numbers.tolist(), truths.tolist()) == ([0, 1], [False, True])
 
@@ -38,9 +51,9 @@ def test_each_wait_delivers_only_what_it_covers(main, side):
     with side:
         host[2:3].copy_(ones, non_blocking=True)
     first.synchronize()
-    assert host.nan_to_num(-1).tolist() == [1, -1, -1, 0]
+    assert peek(host).nan_to_num(-1).tolist() == [1, -1, -1, 0]
     side.synchronize()
-    assert host.nan_to_num(-1).tolist() == [1, -1, 1, 0]
+    assert peek(host).nan_to_num(-1).tolist() == [1, -1, 1, 0]
 
 
 def test_a_copy_that_the_card_cannot_leave_pending_is_complete():
@@ -55,7 +68,8 @@ def test_ordered_device_work_sees_the_true_bytes(main, side):
     side.wait_stream(main)
     with side:
         again = host[2:].to("npu", torch.int32, non_blocking=True)
-    assert host.isnan().all()
+    with pytest.raises(RaceError, match="the host"):
+        host.tolist()
     main.wait_stream(side)
     assert again.tolist() == [2, 3, 4, 5]
     assert download(values)[1::2].npu().tolist() == [1, 3, 5]

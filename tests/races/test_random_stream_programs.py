@@ -16,7 +16,6 @@ from foothill import RaceError
 
 SHAPE = (4, 6)
 STEPS = 30
-POISON = -0x5A5B  # Two bytes of 0xA5.
 
 
 def bytes_of(view):
@@ -135,7 +134,9 @@ class Program:
     def use_pinned(self, stream):
         element = self.pinned.view(-1)[self.rng.randrange(24)]
         if self.model.unfinished(element.data_ptr(), write=True):
-            assert element.item() == POISON
+            self.model.must_fail = True
+            self.rng.choice([element.item, element.tolist, element.numpy().sum, element.zero_])()
+            torch.zeros(1, device=stream.device)  # The error may come only with the next task.
         else:
             self.model.changed_uploads |= self.model.unfinished(element.data_ptr(), write=False)
             element += 1

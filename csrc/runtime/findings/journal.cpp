@@ -12,6 +12,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <iomanip>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -31,24 +32,9 @@ std::string number_field(std::uint64_t number) {
   return std::string(kDigits - digits.size(), '0') + digits + '\t';
 }
 
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (const char character : text) {
-    switch (character) {
-      case '\\':
-        result += "\\\\";
-        break;
-      case '\t':
-        result += "\\t";
-        break;
-      case '\n':
-        result += "\\n";
-        break;
-      default:
-        result += character;
-    }
-  }
-  return result;
+/// As in CSV: between quotes, and with each quote doubled.
+auto text_field(std::string_view text) {
+  return std::quoted(text, '"', '"');
 }
 
 class JournalFile {
@@ -106,12 +92,14 @@ class JournalFile {
   bool failed_ = false;
 };
 
+/// Where an entry is in the file, and how often it has occurred.
 struct Tally {
   off_t offset;
   std::uint64_t count;
 };
 
-struct Stretch {
+/// The highest use of a card's memory in the current interval, which lasts until `end`.
+struct Sample {
   off_t offset = 0;
   std::int64_t first = 0;
   std::int64_t end = 0;
@@ -122,12 +110,12 @@ struct Stretch {
 struct Journal {
   JournalFile file;
   std::map<std::tuple<Site, Kind, std::string, std::string>, Tally, std::less<>> tallies;
-  std::map<int, Stretch> stretches;
+  std::map<int, Sample> samples;
 
   void restart_in(std::string folder) {
     file.restart_in(std::move(folder));
     tallies.clear();
-    stretches.clear();
+    samples.clear();
   }
 };
 
@@ -154,7 +142,8 @@ bool is_on() noexcept {
   return journal_is_on.load(std::memory_order_relaxed);
 }
 
-void note(Kind kind, std::string_view op, std::string_view detail, Site site) {
+void note(Kind kind, std::string_view op, std::string_view detail, Site site,
+          std::string_view other) {
   if (!is_on()) {
     return;
   }
@@ -169,8 +158,9 @@ void note(Kind kind, std::string_view op, std::string_view detail, Site site) {
   }
   const SourceLine source = interpreter().locate(site);
   const std::string line =
-      c10::str(number_field(1), kKindNames.at(static_cast<std::size_t>(kind)), '\t', escaped(op),
-               '\t', escaped(source.file), '\t', source.line, '\t', escaped(detail), '\n');
+      c10::str(number_field(1), kKindNames.at(static_cast<std::size_t>(kind)), '\t', text_field(op),
+               '\t', text_field(source.file), '\t', source.line, '\t', text_field(detail), '\t',
+               text_field(other), '\n');
   const Lock lock;
   journal.tallies.emplace(std::tuple(site, kind, op, detail),
                           Tally{.offset = journal.file.append(line), .count = 1});
@@ -188,22 +178,22 @@ void note(const MemoryUse& use) {
                                .count();
   const Lock lock;
   Journal& journal = the_journal();
-  Stretch& stretch = journal.stretches[use.device];
-  if (now >= stretch.end) {
-    // Stretches lengthen with the run, so that a day takes only some three thousand lines.
-    const std::int64_t first = stretch.first == 0 ? now : stretch.first;
+  Sample& sample = journal.samples[use.device];
+  if (now >= sample.end) {
+    // The intervals grow with the run, so that a day takes only some three thousand lines.
+    const std::int64_t first = sample.first == 0 ? now : sample.first;
     const std::string line = c10::str(number_field(use.allocated), number_field(use.reserved),
                                       "memory\t", use.device, '\t', use.capacity, '\t', now, '\n');
-    stretch = {.offset = journal.file.append(line),
-               .first = first,
-               .end = now + std::max<std::int64_t>(5, (now - first) / 256),
-               .allocated = use.allocated,
-               .reserved = use.reserved};
-  } else if (use.allocated > stretch.allocated || use.reserved > stretch.reserved) {
-    stretch.allocated = std::max(stretch.allocated, use.allocated);
-    stretch.reserved = std::max(stretch.reserved, use.reserved);
-    journal.file.write_at(stretch.offset,
-                          number_field(stretch.allocated) + number_field(stretch.reserved));
+    sample = {.offset = journal.file.append(line),
+              .first = first,
+              .end = now + std::max<std::int64_t>(5, (now - first) / 256),
+              .allocated = use.allocated,
+              .reserved = use.reserved};
+  } else if (use.allocated > sample.allocated || use.reserved > sample.reserved) {
+    sample.allocated = std::max(sample.allocated, use.allocated);
+    sample.reserved = std::max(sample.reserved, use.reserved);
+    journal.file.write_at(sample.offset,
+                          number_field(sample.allocated) + number_field(sample.reserved));
   }
 }
 

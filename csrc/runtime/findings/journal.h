@@ -11,10 +11,10 @@
 ///
 /// Note [The journal]
 /// Each process has a file of its own, which is current after every entry, so that a crash or a
-/// kill loses nothing. A line is an entry, with tabs between its fields, and with backslash, tab
-/// and newline escaped. The numbers at its start have a fixed width and are rewritten in place:
+/// kill loses nothing. It is CSV with tabs between the fields, and a row is an entry. The numbers
+/// at its start have a fixed width and are rewritten in place:
 ///
-///   <count> <kind> <op> <file> <line> <detail>
+///   <count> <kind> <op> <file> <line> <detail> <other access>
 ///   <most allocated> <most reserved> memory <card> <capacity> <milliseconds since 1970>
 ///
 /// A process that cannot write deletes the folder's file `complete`. src/foothill/report reads it.
@@ -34,8 +34,10 @@ enum class Kind : std::uint8_t {
 void write_to(std::string folder);
 bool is_on() noexcept;
 
-/// Counts one occurrence. Not to be called under the lock.
-void note(Kind kind, std::string_view op, std::string_view detail, Site site);
+/// Counts one occurrence. Not to be called under the lock. For a race, `other` names the earlier
+/// access, so that the report can tell the races of one line apart.
+void note(Kind kind, std::string_view op, std::string_view detail, Site site,
+          std::string_view other = {});
 /// The same, at the calling thread's line.
 void note(Kind kind, std::string_view op, std::string_view detail = {});
 
@@ -46,7 +48,7 @@ struct MemoryUse {
   std::size_t capacity;
 };
 
-/// Keeps the highest use in each stretch of time. May be called under the lock.
+/// Keeps the highest use in each interval of time. May be called under the lock.
 void note(const MemoryUse& use);
 
 }  // namespace foothill::runtime::journal

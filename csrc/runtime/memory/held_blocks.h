@@ -12,8 +12,8 @@
 
 namespace foothill::runtime {
 
-/// Keeps freed blocks from being reused while streams that were named for them may still have work
-/// from before the free. Not thread safe.
+/// Keeps a freed block from being reused while a stream that `record_stream` named for it may still
+/// have work from before the free. Not thread safe.
 ///
 /// The emulator's streams are always done, and a card's get there some time. So a block stays until
 /// the program has waited for them, or until so much is held that any card would have caught up.
@@ -22,7 +22,7 @@ class HeldBlocks {
  public:
   void record_use(Key block, c10::Stream stream) { use(block, stream).recorded = true; }
 
-  /// A use that can be taken back.
+  /// Like `record_use`, until the matching `end_use`.
   void begin_use(Key block, c10::Stream stream) { ++use(block, stream).open; }
 
   void end_use(Key block, c10::Stream stream) {
@@ -47,13 +47,13 @@ class HeldBlocks {
     Held& held = held_.emplace_back(Held{.block = block,
                                          .data = data,
                                          .size = size,
-                                         .unmarked = std::move(uses.mapped()),
+                                         .without_event = std::move(uses.mapped()),
                                          .events = {},
                                          .point = {}});
     try {
-      mark(held);
+      record_events(held);
     } catch (const std::exception&) {
-      return true;  // A later event will do as well. A forked child never gets one.
+      return true;  // `collect` tries again. A forked child cannot record events.
     }
     return true;
   }
@@ -61,14 +61,26 @@ class HeldBlocks {
   /// Hands over the blocks whose streams have caught up, oldest first.
   template <typename Reuse>
   void collect(const Reuse& reuse) {
-    for (auto held = held_.begin(); held != held_.end();) {
-      mark(*held);
+    // These can be many, so each call gives up at the first that is not ready, and moves it back.
+    while (!unfinished_.empty()) {
+      if (!std::ranges::all_of(unfinished_.front().events, &Event::poll)) {
+        unfinished_.splice(unfinished_.end(), unfinished_, unfinished_.begin());
+        break;
+      }
+      hand_over(unfinished_, unfinished_.begin(), reuse);
+    }
+    for (auto next = held_.begin(); next != held_.end();) {
+      const auto held = next++;
+      record_events(*held);
       const bool overdue = held_.size() > kMostBlocks || bytes_ - held->size > kMostBytes;
-      if ((overdue || races::host_knows(held->point)) &&
-          std::ranges::all_of(held->events, &Event::poll)) {
-        hand_over(held++, reuse);
-      } else {
-        ++held;
+      if (overdue || races::host_knows(held->point)) {
+        const bool done = std::ranges::all_of(held->events, &Event::poll);
+        bytes_ -= held->size;
+        if (done) {
+          hand_over(held_, held, reuse);
+        } else {
+          unfinished_.splice(unfinished_.end(), held_, held);
+        }
       }
     }
   }
@@ -76,13 +88,15 @@ class HeldBlocks {
   /// Waits for the streams, and hands over every block that no capture still needs.
   template <typename Reuse>
   void drain(const Reuse& reuse) {
-    for (auto held = held_.begin(); held != held_.end();) {
-      mark(*held);
+    std::ranges::for_each(held_, record_events);
+    unfinished_.splice(unfinished_.end(), held_);
+    bytes_ = 0;
+    for (auto held = unfinished_.begin(); held != unfinished_.end();) {
       if (std::ranges::any_of(held->events, &Event::is_captured)) {
         ++held;
       } else {
         std::ranges::for_each(held->events, &Event::wait);
-        hand_over(held++, reuse);
+        hand_over(unfinished_, held++, reuse);
       }
     }
   }
@@ -101,15 +115,14 @@ class HeldBlocks {
     Key block;
     const void* data;
     std::size_t size;
-    /// The uses that have no event yet.
-    std::vector<Use> unmarked;
+    std::vector<Use> without_event;
     std::list<Event> events;
     check::Clock point;
   };
 
-  static void mark(Held& held) {
-    for (; !held.unmarked.empty(); held.unmarked.pop_back()) {
-      held.point.join(held.events.emplace_back(held.unmarked.back().stream).clock());
+  static void record_events(Held& held) {
+    for (; !held.without_event.empty(); held.without_event.pop_back()) {
+      held.point.join(held.events.emplace_back(held.without_event.back().stream).clock());
     }
   }
 
@@ -120,16 +133,18 @@ class HeldBlocks {
   }
 
   template <typename Reuse>
-  void hand_over(std::list<Held>::iterator held, const Reuse& reuse) {
+  static void hand_over(std::list<Held>& list, std::list<Held>::iterator held, const Reuse& reuse) {
     races::reused(held->data, held->size, held->point);
     reuse(held->block);
-    bytes_ -= held->size;
-    held_.erase(held);
+    list.erase(held);
   }
 
   std::unordered_map<Key, std::vector<Use>> uses_;
   std::list<Held> held_;
+  /// The size of `held_`.
   std::size_t bytes_ = 0;
+  /// Blocks that are due, but whose streams are being captured or are running a collective.
+  std::list<Held> unfinished_;
 };
 
 }  // namespace foothill::runtime

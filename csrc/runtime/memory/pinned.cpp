@@ -31,7 +31,7 @@ class PinnedAllocator final : public at::HostAllocator {
       const Site site = races::current_site();
       const Lock lock;
       data = take(std::bit_ceil(std::min(bytes, kLargestBlock)));
-      races::allocated(data, std::nullopt, site);
+      races::allocated_pinned(data, bytes, site);
     }
     return {data, data, delete_pinned, c10::Device(c10::kCPU)};
   }

@@ -2,6 +2,8 @@
 
 #include <c10/core/Stream.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 #include "check/footprint.h"
@@ -9,11 +11,16 @@
 
 namespace foothill::runtime::races {
 
+/// One of the two accesses of a race.
 struct Party {
   const char* op;
-  bool write;
+  /// Unknown for some accesses of the host.
+  std::optional<bool> write;
+  /// One that the program can name: for a collective, the stream that it was called on.
   c10::Stream stream;
   Site site;
+  /// For a collective: whether `stream` has not been made to wait for it.
+  bool unwaited = false;
 };
 
 /// A race, with all that its report needs.
@@ -25,6 +32,10 @@ struct Finding {
     kReuse,
     /// The host wrote to the source of an upload, `earlier`. `later` is where that came to light.
     kChangedSource,
+    /// The host, `later`, touched the target of a download, `earlier`.
+    kEarlyAccess,
+    /// The same, but `later` has only the line where that came to light.
+    kEarlyAccessWithoutLine,
   };
 
   Kind kind;
@@ -38,6 +49,9 @@ struct Finding {
   /// For kReuse: where the freed block had been allocated.
   Site allocated_before;
 };
+
+/// A copy of an op's name that lives for ever, as `Party::op` must.
+const char* lasting_name(const std::string& op);
 
 /// `file:line`, from the working directory if the file is below it.
 std::string where(Site site);

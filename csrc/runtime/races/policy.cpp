@@ -4,6 +4,7 @@
 #include <atomic>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "runtime/base/immortal.h"
@@ -16,13 +17,14 @@ namespace {
 
 std::atomic<Mode> current_mode = Mode::kOff;
 
+std::string line_of(const Party& party) {
+  const SourceLine source = interpreter().locate(party.site);
+  return c10::str(source.file, ':', source.line);
+}
+
 bool is_new_pair_of_lines(const Finding& finding) {
-  const auto line = [](const Party& party) {
-    const SourceLine source = interpreter().locate(party.site);
-    return c10::str(source.file, ':', source.line);
-  };
-  const std::string first = line(finding.earlier);
-  const std::string second = line(finding.later);
+  const std::string first = line_of(finding.earlier);
+  const std::string second = line_of(finding.later);
   static auto& reported = immortal<std::set<std::pair<std::string, std::string>>>();
   const Lock lock;
   return reported.emplace(std::minmax(first, second)).second;
@@ -38,15 +40,25 @@ void set_mode(Mode mode) noexcept {
   current_mode = mode;
 }
 
-std::optional<Finding> sift(std::span<const Finding> findings) {
+std::vector<Finding> screen(std::span<const Finding> findings) {
+  std::vector<Finding> passed;
   for (const Finding& finding : findings) {
-    if (is_allowed(finding.earlier.op, finding.earlier.site) ||
-        is_allowed(finding.later.op, finding.later.site)) {
+    const auto& [earlier, later] = std::tie(finding.earlier, finding.later);
+    if (is_allowed(earlier.op, earlier.site) || is_allowed(later.op, later.site)) {
       continue;
     }
     if (journal::is_on()) {
-      journal::note(journal::Kind::kRace, finding.later.op, describe(finding), finding.later.site);
+      journal::note(journal::Kind::kRace, later.op, describe(finding),
+                    later.site == Site::kUnknown ? earlier.site : later.site,
+                    c10::str(earlier.op, ' ', line_of(earlier)));
     }
+    passed.push_back(finding);
+  }
+  return passed;
+}
+
+std::optional<Finding> warn_or_pick(std::span<const Finding> findings) {
+  for (const Finding& finding : findings) {
     if (mode() == Mode::kError) {
       return finding;
     }

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "runtime/findings/severity.h"
 #include "runtime/races/finding.h"
@@ -15,8 +16,11 @@ Mode mode() noexcept;
 /// Call it before the device is used.
 void set_mode(Mode mode) noexcept;
 
-/// Drops what is allowed. In warn mode it reports the rest, once for each pair of lines. In error
-/// mode it returns the first of them, for the caller to raise.
-std::optional<Finding> sift(std::span<const Finding> findings);
+/// Drops the findings that are allowed, writes the rest to the journal, and returns them.
+std::vector<Finding> screen(std::span<const Finding> findings);
+
+/// For findings that `screen` has passed. In warn mode it warns of them, once for each pair of
+/// lines. In error mode it returns the first, for the caller to raise.
+std::optional<Finding> warn_or_pick(std::span<const Finding> findings);
 
 }  // namespace foothill::runtime::races

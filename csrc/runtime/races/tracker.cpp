@@ -5,37 +5,43 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <utility>
+#include <optional>
 #include <vector>
 
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
-#include "runtime/findings/allowances.h"
+#include "runtime/races/cpu_ops.h"
+#include "runtime/races/pinned_copies.h"
 #include "runtime/races/policy.h"
 
 namespace foothill::runtime::races {
 namespace {
 
-struct Birth {
+/// What is known of a live block.
+struct Allocation {
+  /// None for pinned memory.
   std::optional<c10::Stream> owner;
   Site site = Site::kUnknown;
   /// Accesses up to this tick were to whatever had the address before.
   check::Tick tick = 0;
+  /// Zero for device memory.
+  std::size_t pinned_bytes = 0;
+  bool downloaded_whole = false;
 };
 
 struct Tracker : Timeline {
   /// Each stream's latest task.
   std::map<check::StreamIndex, check::Record> tasks;
-  ska::flat_hash_map<const void*, Birth> births;
-  std::map<const void*, check::Transfers> pinned;
-  /// Changed sources that wait for the next synchronisation to be reported.
-  std::vector<Finding> changed_sources;
+  ska::flat_hash_map<const void*, Allocation> allocations;
 
-  Birth birth(const void* block) const {
-    const auto found = births.find(block);
-    return found == births.end() ? Birth{} : found->second;
+  Allocation allocation(const void* block) const {
+    const auto found = allocations.find(block);
+    return found == allocations.end() ? Allocation{} : found->second;
   }
 };
+
+/// See `CalledOn`.
+thread_local std::optional<c10::Stream> calling_stream;
 
 Tracker& tracker() {
   static auto& instance = immortal<Tracker>();
@@ -51,13 +57,27 @@ check::Range within(const void* block, check::Range bytes) {
   return {.begin = bytes.begin - start, .end = bytes.end - start};
 }
 
+/// The earlier access of a conflict. The caller holds the lock.
+Party earlier_party(Timeline& state, const check::Conflict& conflict) {
+  const check::Record& record = conflict.record;
+  const check::StreamIndex shown = record.caller ? *record.caller : conflict.stream;
+  return {.op = record.op,
+          .write = conflict.write,
+          .stream = state.streams[shown],
+          .site = record.site,
+          .unwaited = state.checker.end_of(shown)[conflict.stream] < record.tick};
+}
+
 /// Checks and records the accesses. The caller holds the lock.
 std::vector<Finding> check_accesses(Timeline& state, c10::Stream stream, check::Record task,
                                     std::span<const check::Access> accesses) {
   const check::StreamIndex index = state.index(stream);
+  if (calling_stream) {
+    task.caller = static_cast<std::uint16_t>(state.index(*calling_stream));
+  }
   std::vector<Finding> findings;
   for (const check::Access& access : accesses) {
-    const Birth birth = tracker().birth(access.block);
+    const Allocation allocation = tracker().allocation(access.block);
     for (const check::Conflict& conflict : state.checker.conflicts(index, access)) {
       const check::Record& earlier = conflict.record;
       const auto same_line = [&](const Finding& finding) {
@@ -66,70 +86,64 @@ std::vector<Finding> check_accesses(Timeline& state, c10::Stream stream, check::
       if (std::ranges::any_of(findings, same_line)) {
         continue;
       }
-      // A capture's ticks cannot be compared with a birth's.
-      const bool reused =
-          &state == &tracker() ? earlier.tick <= birth.tick : earlier.origin != birth.site;
+      // A capture's ticks cannot be compared with an allocation's.
+      const bool reused = &state == &tracker() ? earlier.tick <= allocation.tick
+                                               : earlier.origin != allocation.site;
       findings.push_back({
           .kind = reused ? Finding::Kind::kReuse : Finding::Kind::kRace,
-          .earlier = {earlier.op, conflict.write, state.streams[conflict.stream], earlier.site},
-          .later = {task.op, access.write, stream, task.site},
+          .earlier = earlier_party(state, conflict),
+          .later = {task.op, access.write, calling_stream.value_or(stream), task.site},
           .bytes = within(access.block, conflict.bytes),
-          .owner = birth.owner,
-          .allocated = birth.site,
+          .owner = allocation.owner,
+          .allocated = allocation.site,
           .allocated_before = earlier.origin,
       });
     }
-    task.origin = birth.site;
+    task.origin = allocation.site;
     state.checker.record(index, access, task);
   }
   return findings;
 }
 
-/// The caller holds the lock.
-void settle(const void* block, check::Transfers& transfers, const check::Clock& done) {
-  Tracker& state = tracker();
-  for (const check::Transfer& upload : transfers.settle(done)) {
-    const Party party{upload.record.op, false, state.streams[upload.stream], upload.record.site};
-    const auto site = [](const Finding& finding) { return finding.earlier.site; };
-    if (std::ranges::find(state.changed_sources, party.site, site) == state.changed_sources.end()) {
-      state.changed_sources.push_back({.kind = Finding::Kind::kChangedSource,
-                                       .earlier = party,
-                                       .later = party,
-                                       .bytes = within(block, upload.bytes),
-                                       .owner = std::nullopt,
-                                       .allocated = state.birth(block).site,
-                                       .allocated_before = Site::kUnknown});
-    }
-  }
-}
-
-/// Ends the transfers that the host has waited for. The caller holds the lock.
-std::vector<Finding> settle_all() {
-  Tracker& state = tracker();
-  for (auto entry = state.pinned.begin(); entry != state.pinned.end();) {
-    settle(entry->first, entry->second, state.checker.host());
-    entry = entry->second.empty() ? state.pinned.erase(entry) : std::next(entry);
-  }
-  return std::exchange(state.changed_sources, {});
-}
-
-void report(const std::vector<Finding>& findings) {
-  const std::optional<Finding> fatal = findings.empty() ? std::nullopt : sift(findings);
+/// For findings that `screen` has passed.
+void warn_or_raise(const std::vector<Finding>& findings) {
+  const std::optional<Finding> fatal = warn_or_pick(findings);
   if (!fatal) {
     return;
   }
   {
-    // A clean slate, so that whoever catches the error, or the next test, is not blamed for it.
+    // All work counts as done, so that whoever catches the error, or the next test, starts afresh.
     const Lock lock;
     tracker().checker.host_waits(tracker().checker.everything());
-    settle_all();
+    pinned_copies::complete(tracker().checker.host());
   }
+  // What that has brought to light goes to the journal only.
+  pinned_copies::take_findings(current_site(), /*with_uploads=*/true);
   interpreter().raise_race(describe(*fatal));
 }
 
-check::Transfer transfer(c10::Stream stream, check::Range bytes) {
+void report(const std::vector<Finding>& findings) {
+  if (!findings.empty()) {
+    warn_or_raise(screen(findings));
+  }
+}
+
+void report_host_races(bool with_uploads) {
+  if (pinned_copies::has_findings()) {
+    warn_or_raise(pinned_copies::take_findings(current_site(), with_uploads));
+  }
+}
+
+/// A copy that is part of the stream's current task.
+check::Transfer transfer(c10::Stream stream, const void* block, check::Range bytes) {
+  const Lock lock;
   const check::StreamIndex index = tracker().index(stream);
-  return {.bytes = bytes, .stream = index, .record = tracker().tasks[index]};
+  check::Record record = tracker().tasks[index];
+  record.origin = tracker().allocation(block).site;
+  return {.bytes = bytes,
+          .block = std::bit_cast<check::Address>(block),
+          .stream = index,
+          .record = record};
 }
 
 }  // namespace
@@ -138,11 +152,20 @@ Site current_site() {
   return off() ? Site::kUnknown : interpreter().current_site();
 }
 
+CalledOn::CalledOn(c10::Stream caller) {
+  calling_stream = caller;
+}
+
+CalledOn::~CalledOn() {
+  calling_stream.reset();
+}
+
 check::Record begin_task(c10::Stream stream, const char* op,
                          std::span<const check::Access> accesses) {
   if (off()) {
     return {};
   }
+  report_outstanding();
   check::Record task{.op = op, .site = current_site()};
   report([&] {
     const Lock lock;
@@ -212,15 +235,12 @@ void host_waits(const check::Clock& point) {
   if (off()) {
     return;
   }
-  std::vector<Finding> findings = [&] {
+  {
     const Lock lock;
     tracker().checker.host_waits(point);
-    return settle_all();
-  }();
-  for (Finding& finding : findings) {
-    finding.later.site = current_site();
+    pinned_copies::complete(tracker().checker.host());
   }
-  report(findings);
+  report_host_races(/*with_uploads=*/true);
 }
 
 bool host_knows(const check::Clock& point) {
@@ -228,10 +248,29 @@ bool host_knows(const check::Clock& point) {
   return tracker().checker.host().covers(point);
 }
 
-void allocated(const void* block, std::optional<c10::Stream> owner, Site site) {
+void report_outstanding() {
+  report_host_races(/*with_uploads=*/false);
+}
+
+void report_at_exit() {
+  pinned_copies::stop_watching_downloads();
+  warn_or_raise(pinned_copies::take_findings(Site::kUnknown, /*with_uploads=*/true));
+}
+
+void allocated(const void* block, c10::Stream owner, Site site) {
   if (!off()) {
     const Lock lock;
-    tracker().births[block] = {.owner = owner, .site = site, .tick = tracker().checker.now()};
+    tracker().allocations[block] = {.owner = owner, .site = site, .tick = tracker().checker.now()};
+  }
+}
+
+void allocated_pinned(const void* block, std::size_t bytes, Site site) {
+  if (!off()) {
+    const Lock lock;
+    tracker().allocations[block] = {.owner = std::nullopt,
+                                    .site = site,
+                                    .tick = tracker().checker.now(),
+                                    .pinned_bytes = bytes};
   }
 }
 
@@ -240,12 +279,15 @@ void freed(const void* block) noexcept {
     return;
   }
   const Lock lock;
-  Tracker& state = tracker();
-  // Nobody is left to read a download too early, or to change the source of an upload.
-  if (auto transfers = state.pinned.extract(block)) {
-    settle(block, transfers.mapped(), state.checker.everything());
+  const auto found = tracker().allocations.find(block);
+  if (found == tracker().allocations.end()) {
+    return;
   }
-  state.births.erase(block);
+  if (const std::size_t bytes = found->second.pinned_bytes; bytes > 0) {
+    // Nobody is left to read a download too early, or to change the source of an upload.
+    pinned_copies::freed(check::Range::of(block, bytes));
+  }
+  tracker().allocations.erase(found);
 }
 
 void reused(const void* data, std::size_t bytes, const check::Clock& point) {
@@ -264,28 +306,29 @@ void download(c10::Stream stream, const void* block, check::Range bytes, check::
     copy();
     return;
   }
-  const check::Transfer current = [&] {
+  const check::Range contents = [&] {
     const Lock lock;
-    return transfer(stream, bytes);
+    Allocation& allocation = tracker().allocations[block];
+    const check::Range whole = check::Range::of(block, allocation.pinned_bytes);
+    allocation.downloaded_whole = bytes == whole;
+    return whole;
   }();
-  const bool hidden = mode() == Mode::kError && !is_allowed(current.record.op, current.record.site);
+  pinned_copies::download(transfer(stream, block, bytes), stream, contents.end, poison, copy);
+  observe_cpu_ops();
+}
+
+bool was_downloaded_whole(const void* block) {
   const Lock lock;
-  check::Transfers& transfers = tracker().pinned[block];
-  transfers.before_download(bytes);
-  copy();
-  transfers.after_download(current, hidden ? std::optional(poison) : std::nullopt);
+  return tracker().allocation(block).downloaded_whole;
 }
 
 void upload(c10::Stream stream, const void* block, check::Range bytes,
             c10::function_ref<void(const void*)> copy) {
-  std::optional<std::vector<std::byte>> view;
-  if (!off()) {
-    const Lock lock;
-    check::Transfers& transfers = tracker().pinned[block];
-    view = transfers.device_view(bytes);
-    transfers.after_upload(transfer(stream, bytes));
+  if (off()) {
+    copy(bytes.memory().data());
+  } else {
+    pinned_copies::upload(transfer(stream, block, bytes), stream, copy);
   }
-  copy(view ? view->data() : std::bit_cast<const void*>(bytes.begin));
 }
 
 }  // namespace foothill::runtime::races

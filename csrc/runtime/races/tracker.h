@@ -3,11 +3,10 @@
 #include <c10/core/Stream.h>
 #include <c10/util/FunctionRef.h>
 
-#include <optional>
 #include <span>
 
 #include "check/checker.h"
-#include "check/transfers.h"
+#include "check/downloads.h"
 #include "runtime/base/interpreter.h"
 #include "runtime/races/timeline.h"
 
@@ -17,6 +16,16 @@ namespace foothill::runtime::races {
 
 /// The caller's line, or an unknown one with the checks off. Not under the lock either.
 Site current_site();
+
+/// While it lives, findings show this thread's tasks under `caller`. For a collective, whose own
+/// stream the program cannot name.
+class CalledOn {
+ public:
+  explicit CalledOn(c10::Stream caller);
+  CalledOn(const CalledOn&) = delete;
+  CalledOn& operator=(const CalledOn&) = delete;
+  ~CalledOn();
+};
 
 /// Starts a task, and checks its accesses. Can report. `op` must live for ever.
 check::Record begin_task(c10::Stream stream, const char* op,
@@ -39,8 +48,15 @@ void stream_waits(c10::Stream stream, const check::Clock& point);
 void host_waits(const check::Clock& point);
 bool host_knows(const check::Clock& point);
 
-/// `owner` is the stream of a device block, and nothing for a pinned one.
-void allocated(const void* block, std::optional<c10::Stream> owner, Site site);
+/// Reports the host's early accesses to downloads, as the next task or wait would.
+void report_outstanding();
+/// Reports all that has been found and not reported yet. For the end of the process.
+void report_at_exit();
+
+/// `owner` is the stream that the device block belongs to.
+void allocated(const void* block, c10::Stream owner, Site site);
+/// `bytes` is the size that was asked for. The block must have its pages to itself.
+void allocated_pinned(const void* block, std::size_t bytes, Site site);
 void freed(const void* block) noexcept;
 /// The allocator has seen for itself that the work up to `point` is over, and reuses the memory.
 void reused(const void* data, std::size_t bytes, const check::Clock& point);
@@ -48,9 +64,11 @@ void reused(const void* data, std::size_t bytes, const check::Clock& point);
 void unmapped(const void* data, std::size_t bytes);
 
 /// Runs `copy`, which writes `bytes` of the pinned `block`, as part of the stream's current task.
-/// In error mode, the host sees the result only once it has waited for the stream.
+/// It is a finding if the host touches them before it has waited for the stream.
 void download(c10::Stream stream, const void* block, check::Range bytes, check::Poison poison,
               c10::function_ref<void()> copy);
+/// Whether the latest download to the pinned block covered all of it.
+bool was_downloaded_whole(const void* block);
 /// Runs `copy` on the bytes that the device would find there, wherever they are kept. It is a
 /// finding if the host changes them before it has waited for the stream.
 void upload(c10::Stream stream, const void* block, check::Range bytes,

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <ranges>
+#include <deque>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -20,22 +21,32 @@ struct Entry {
 
 namespace {
 
-std::atomic<bool> any_entry = false;
+/// How many entries the queues hold together.
+std::atomic<std::size_t> entries_queued = 0;
 
-/// Oldest first. The caller holds the lock.
-std::vector<Mark>& unsettled() {
-  static auto& entries = immortal<std::vector<Mark>>();
-  std::erase_if(entries, [](const Mark& entry) { return entry->job->is_settled(); });
-  any_entry = !entries.empty();
-  return entries;
+/// A stream's jobs, oldest first. The first and the last are not settled. Only the ends are
+/// trimmed, so that a call costs the same however many are in flight. The caller holds the lock.
+std::deque<Mark>& queue_of(c10::Stream stream) {
+  static auto& queues = immortal<std::unordered_map<c10::Stream, std::deque<Mark>>>();
+  std::deque<Mark>& queue = queues[stream];
+  for (; !queue.empty() && queue.front()->job->is_settled(); --entries_queued) {
+    queue.pop_front();
+  }
+  for (; !queue.empty() && queue.back()->job->is_settled(); --entries_queued) {
+    queue.pop_back();
+  }
+  return queue;
 }
 
 std::vector<std::shared_ptr<Job>> jobs_up_to(const Mark& mark) {
   std::vector<std::shared_ptr<Job>> jobs;
   if (mark) {
     const Lock lock;
-    for (const Mark& entry : unsettled()) {
-      if (entry->stream == mark->stream && entry->serial < mark->serial) {
+    for (const Mark& entry : queue_of(mark->stream)) {
+      if (entry->serial >= mark->serial) {
+        break;
+      }
+      if (!entry->job->is_settled()) {
         jobs.push_back(entry->job);
       }
     }
@@ -49,24 +60,22 @@ std::vector<std::shared_ptr<Job>> jobs_up_to(const Mark& mark) {
 void add(c10::Stream stream, std::shared_ptr<Job> job) {
   static std::uint64_t added = 0;
   const Lock lock;
-  unsettled().push_back(
+  queue_of(stream).push_back(
       std::make_shared<Entry>(Entry{.stream = stream, .serial = ++added, .job = std::move(job)}));
-  any_entry = true;
+  ++entries_queued;
 }
 
 Mark end_of(c10::Stream stream) {
-  if (!any_entry) {
+  if (entries_queued == 0) {
     return nullptr;
   }
   const Lock lock;
-  const auto entries = unsettled() | std::views::reverse;
-  const auto last = std::ranges::find_if(
-      entries, [stream](const Mark& entry) { return entry->stream == stream; });
-  return last == entries.end() ? nullptr : *last;
+  const std::deque<Mark>& queue = queue_of(stream);
+  return queue.empty() ? nullptr : queue.back();
 }
 
 bool is_done(const Mark& mark) {
-  return std::ranges::all_of(jobs_up_to(mark), &Job::is_done);
+  return !mark || (mark->job->is_done() && std::ranges::all_of(jobs_up_to(mark), &Job::is_done));
 }
 
 void wait(const Mark& mark) {

@@ -17,6 +17,7 @@ from torch.utils import backend_registration
 from foothill._base import missing
 from foothill._base.options import OptionError, Options
 from foothill._compat import patches
+from foothill._startup import last_races
 from foothill.report import collection
 
 # The submodules of torch.npu: the vendor's name for each, and ours.
@@ -117,6 +118,7 @@ def _configure_checks(options: Options) -> None:
     _C.set_race_mode(options.races)
     _C.set_limit_mode(options.limits)
     _C.write_journal_to(os.fsencode(collection.journal_folder(options)))
+    last_races.report_at_exit()
 
 
 def _register() -> None:
@@ -128,6 +130,8 @@ def _register() -> None:
     # A finding names the innermost frame that is in none of these.
     for package in (Path(torch.__file__).parent, Path(__file__).parents[1]):
         _C.skip_frames_in(f"{package}{os.sep}")
+    if numpy := sys.modules.get("numpy"):  # PyTorch has imported it, if it is installed.
+        _C.skip_frames_in(f"{numpy.__path__[0]}{os.sep}")
     _C.skip_frames_in("<eval_with_key>")  # The code that torch.fx writes.
     _C.install()
     PATCHES.apply()

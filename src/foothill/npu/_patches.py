@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
+from foothill import _C
 from foothill._base import missing
 from foothill._compat import patches
 
@@ -71,6 +73,30 @@ def _print_from_the_host() -> None:
         return original(self.cpu() if self.device.type == "npu" else self, indent)  # type: ignore[no-untyped-call]
 
     torch._tensor_str._tensor_str = _tensor_str
+
+
+@PATCHES.add("torch.Tensor.tolist", "torch.Tensor.numpy")
+def _check_reads_of_pinned_memory() -> None:
+    """These two reach a tensor's memory without an op, so the race checker would not see them."""
+    base = torch._C.TensorBase
+
+    @functools.wraps(base.tolist)
+    def tolist(self: torch.Tensor) -> Any:
+        if _C.any_download():
+            _C.check_tensor_read("tolist", self)
+        return base.tolist(self)
+
+    @functools.wraps(base.numpy)
+    def numpy(self: torch.Tensor, *, force: bool = False) -> Any:
+        array = base.numpy(self, force=force) if force else base.numpy(self)
+        if not _C.needs_checked_array(array):
+            return array
+        from foothill.npu._checked_array import PinnedArray
+
+        return array.view(PinnedArray)
+
+    torch.Tensor.tolist = tolist  # type: ignore[method-assign]
+    torch.Tensor.numpy = numpy  # type: ignore[method-assign]
 
 
 @PATCHES.add("torch.ops.npu")

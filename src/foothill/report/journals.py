@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import csv
 import dataclasses
-import re
+import io
 from collections.abc import Iterator
 from pathlib import Path
-
-_ESCAPES = {"t": "\t", "n": "\n"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Entry:
     file: str
     line: int
     detail: str
+    other: str
+    """For a race: the op and the line of the earlier access."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,16 +41,17 @@ def read(folder: Path) -> Iterator[Entry | Sample]:
     """Every record of the journals in a folder."""
     for path in sorted(folder.glob("[0-9]*-*")):
         process = int(path.name.partition("-")[0])
-        # After the last newline there is at most a line that a full disk cut short.
-        for line in path.read_bytes().decode(errors="replace").split("\n")[:-1]:
-            fields = [re.sub(r"\\(.)", _unescape, field) for field in line.split("\t")]
+        for fields in _rows(path):
             if fields[2] == "memory" and fields[1].isdigit():
                 allocated, reserved, card, capacity, time = map(int, fields[:2] + fields[3:])
                 yield Sample(process, card, capacity, time, allocated, reserved)
             else:
-                count, kind, op, file, number, detail = fields
-                yield Entry(process, int(count), kind, op, file, int(number), detail)
+                count, kind, op, file, number, detail, other = fields
+                yield Entry(process, int(count), kind, op, file, int(number), detail, other)
 
 
-def _unescape(match: re.Match[str]) -> str:
-    return _ESCAPES.get(match[1], match[1])
+def _rows(path: Path) -> Iterator[list[str]]:
+    # A full disk can cut the last row short. Then it lacks its newline, or ends inside quotes.
+    text = path.read_bytes().decode(errors="replace").rpartition("\n")[0]
+    with contextlib.suppress(csv.Error):
+        yield from csv.reader(io.StringIO(text, newline=""), delimiter="\t", strict=True)

@@ -75,8 +75,8 @@ def _matters(entry: Entry) -> bool:
 def _findings(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     groups = collections.defaultdict(list)
     for entry in entries:
-        # One line can race on many blocks and streams, and each has a report of its own.
-        detail = "" if entry.kind == "race" else entry.detail
+        # Two lines can race on many blocks and streams, each with a text of its own.
+        detail = entry.other if entry.kind == "race" else entry.detail
         groups[entry.file, entry.line, entry.op, detail].append(entry)
     findings: list[dict[str, Any]] = [
         {
