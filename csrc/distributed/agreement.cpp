@@ -15,39 +15,39 @@ std::string dtype_name(c10::ScalarType type) {
 }
 
 /// "4 x float32", or "4 + 2 x float32 + 1 x int64" for several tensors.
-std::string amounts_text(std::span<const Amount> amounts) {
+std::string counts_text(std::span<const TypedCount> counts) {
   constexpr std::size_t kMostShown = 8;
-  const std::size_t shown = std::min(amounts.size(), kMostShown);
+  const std::size_t shown = std::min(counts.size(), kMostShown);
   std::string text;
   for (std::size_t i = 0; i < shown; ++i) {
-    text += c10::str(i == 0 ? "" : " + ", amounts[i].count);
-    if (i + 1 == shown || amounts[i + 1].type != amounts[i].type) {
-      text += " x " + dtype_name(amounts[i].type);
+    text += c10::str(i == 0 ? "" : " + ", counts[i].count);
+    if (i + 1 == shown || counts[i + 1].type != counts[i].type) {
+      text += " x " + dtype_name(counts[i].type);
     }
   }
-  return shown == amounts.size() ? text : c10::str(text, " + ", amounts.size() - shown, " more");
+  return shown == counts.size() ? text : c10::str(text, " + ", counts.size() - shown, " more");
 }
 
-bool same_counts(std::span<const Amount> first, std::span<const Amount> second) {
-  return std::ranges::equal(first, second, {}, &Amount::count, &Amount::count);
+bool same_counts(std::span<const TypedCount> first, std::span<const TypedCount> second) {
+  return std::ranges::equal(first, second, {}, &TypedCount::count, &TypedCount::count);
 }
 
 /// An empty tensor's dtype does not matter.
-bool same_types(std::span<const Amount> first, std::span<const Amount> second) {
-  const auto same = [](const Amount& a, const Amount& b) {
+bool same_types(std::span<const TypedCount> first, std::span<const TypedCount> second) {
+  const auto same = [](const TypedCount& a, const TypedCount& b) {
     return a.type == b.type || a.count == 0 || b.count == 0;
   };
   return first.size() != second.size() || std::ranges::equal(first, second, same);
 }
 
-const char* what_differs(std::span<const Amount> first, std::span<const Amount> second) {
+const char* what_differs(std::span<const TypedCount> first, std::span<const TypedCount> second) {
   if (!same_types(first, second)) {
     return "the dtype";
   }
   return same_counts(first, second) ? nullptr : "the element count";
 }
 
-const char* what_differs(const Call& first, const Call& second) {
+const char* what_differs(const Fingerprint& first, const Fingerprint& second) {
   if (first.name != second.name) {
     return "the collective";
   }
@@ -60,15 +60,15 @@ const char* what_differs(const Call& first, const Call& second) {
   return what_differs(first.reduced, second.reduced);
 }
 
-std::vector<Amount> with_peer(std::span<const Amount> amounts, int peer) {
-  std::vector<Amount> found;
-  std::ranges::copy_if(amounts, std::back_inserter(found),
-                       [peer](const Amount& amount) { return amount.peer == peer; });
+std::vector<TypedCount> with_peer(std::span<const TypedCount> counts, int peer) {
+  std::vector<TypedCount> found;
+  std::ranges::copy_if(counts, std::back_inserter(found),
+                       [peer](const TypedCount& typed_count) { return typed_count.peer == peer; });
   return found;
 }
 
-std::string amounts_or_nothing(std::span<const Amount> amounts) {
-  return amounts.empty() ? "nothing" : amounts_text(amounts);
+std::string counts_or_nothing(std::span<const TypedCount> counts) {
+  return counts.empty() ? "nothing" : counts_text(counts);
 }
 
 }  // namespace
@@ -82,7 +82,7 @@ std::string Group::names(std::span<const int> ranks) const {
   return text;
 }
 
-std::optional<std::string> disagreement(const Group& group, Slot slot, const Calls& calls) {
+std::optional<std::string> disagreement(const Group& group, Slot slot, const Fingerprints& calls) {
   const auto report = [&](const char* what, const std::string& detail) {
     return c10::str("foothill: ranks disagree on ", what, " in ", describe(group, slot), '\n',
                     table(group, calls), detail, "No tensor was changed.");
@@ -96,12 +96,12 @@ std::optional<std::string> disagreement(const Group& group, Slot slot, const Cal
   }
   for (const auto& [from, sender] : calls) {
     for (const auto& [to, receiver] : calls) {
-      const std::vector<Amount> sent = with_peer(sender.sent, to);
-      const std::vector<Amount> expected = with_peer(receiver.received, from);
+      const std::vector<TypedCount> sent = with_peer(sender.sent, to);
+      const std::vector<TypedCount> expected = with_peer(receiver.received, from);
       if (const char* what = what_differs(sent, expected)) {
         return report(what, c10::str("Rank ", group.members[from], " sends ",
-                                     amounts_or_nothing(sent), " to ", group.name_of(to),
-                                     ", which expects ", amounts_or_nothing(expected), ". "));
+                                     counts_or_nothing(sent), " to ", group.name_of(to),
+                                     ", which expects ", counts_or_nothing(expected), ". "));
       }
     }
   }
@@ -121,14 +121,14 @@ std::string describe(const Group& group, Slot slot) {
   return c10::str(text, " of hccl group ", group.name);
 }
 
-std::string table(const Group& group, const Calls& calls,
+std::string table(const Group& group, const Fingerprints& calls,
                   const std::map<int, std::string>& remarks) {
   using Cells = std::array<std::string, 4>;
   std::map<int, Cells> rows;
   std::array<std::size_t, std::tuple_size_v<Cells>> widths{};
   for (const auto& [rank, call] : calls) {
     const Cells& cells =
-        rows[rank] = {call.name, amounts_text(call.operands), call.reduce_op,
+        rows[rank] = {call.name, counts_text(call.operands), call.reduce_op,
                       call.root < 0 ? "" : c10::str("root ", group.members.at(call.root))};
     for (std::size_t i = 0; i < cells.size(); ++i) {
       widths[i] = std::max(widths[i], cells[i].size());

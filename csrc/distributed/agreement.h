@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "distributed/call.h"
+#include "distributed/fingerprint.h"
 
-/// Compares the ranks' calls, and puts them in words.
+/// Compares the ranks' calls, and writes the error messages about them.
 namespace foothill::distributed {
 
 struct Group {
@@ -26,16 +26,16 @@ struct Group {
 };
 
 /// By rank in the group.
-using Calls = std::map<int, Call>;
+using Fingerprints = std::map<int, Fingerprint>;
 
 /// The report, if the calls do not fit together. Every rank comes to the same one.
-std::optional<std::string> disagreement(const Group& group, Slot slot, const Calls& calls);
+std::optional<std::string> disagreement(const Group& group, Slot slot, const Fingerprints& calls);
 
 /// "collective 3 of group 0", and the like.
 std::string describe(const Group& group, Slot slot);
 
-/// A line for each rank: its call, or the remark that stands in for one.
-std::string table(const Group& group, const Calls& calls,
+/// A line for each rank: its call, or a remark on why it has none.
+std::string table(const Group& group, const Fingerprints& calls,
                   const std::map<int, std::string>& remarks = {});
 
 /// Without PyTorch's backtrace.

@@ -7,7 +7,7 @@
 
 #include "runtime/findings/limits.h"
 
-namespace foothill::distributed::plans {
+namespace foothill::distributed::collectives {
 namespace {
 
 using Widening = Request::Widening;
@@ -16,8 +16,9 @@ using Widening = Request::Widening;
 using Shares = std::vector<Span>;
 
 void check_one_each(const Request& request, at::TensorList tensors) {
-  TORCH_CHECK_VALUE(std::ssize(tensors) == request.size, request.plan.name, ": expected a list of ",
-                    request.size, " tensors, one for each rank, but got ", tensors.size());
+  TORCH_CHECK_VALUE(std::ssize(tensors) == request.size, request.schedule.name,
+                    ": expected a list of ", request.size, " tensors, one for each rank, but got ",
+                    tensors.size());
 }
 
 void check_pairs(at::TensorList outputs, at::TensorList inputs) {
@@ -27,10 +28,10 @@ void check_pairs(at::TensorList outputs, at::TensorList inputs) {
 }
 
 void check_list_at_root(const Request& request, at::TensorList tensors) {
-  if (request.rank == request.plan.root) {
+  if (request.rank == request.schedule.root) {
     check_one_each(request, tensors);
   } else {
-    TORCH_CHECK_VALUE(tensors.empty(), request.plan.name, ": only the root may pass a list");
+    TORCH_CHECK_VALUE(tensors.empty(), request.schedule.name, ": only the root may pass a list");
   }
 }
 
@@ -82,25 +83,25 @@ Shares split_rows(const Request& request, Span whole, std::int64_t rows, Splits 
 
 void send_shares(Request& request, const Shares& shares) {
   for (int peer = 0; peer < std::ssize(shares); ++peer) {
-    request.plan.sends.push_back({.peer = peer, .span = shares[peer]});
+    request.schedule.sends.push_back({.peer = peer, .span = shares[peer]});
   }
 }
 
 void receive_shares(Request& request, const Shares& shares) {
   for (int peer = 0; peer < std::ssize(shares); ++peer) {
-    request.plan.receives.push_back({.peer = peer, .span = shares[peer]});
+    request.schedule.receives.push_back({.peer = peer, .span = shares[peer]});
   }
 }
 
 void add_reduce_scatter(Request& request, Span output, Shares shares) {
-  TORCH_CHECK(output.count == shares[request.rank].count, request.plan.name, ": the output has ",
-              output.count, " elements, but this rank's share of the input has ",
-              shares[request.rank].count);
+  TORCH_CHECK(output.count == shares[request.rank].count, request.schedule.name,
+              ": the output has ", output.count,
+              " elements, but this rank's share of the input has ", shares[request.rank].count);
   std::int64_t first = 0;
   for (int rank = 0; rank < request.rank; ++rank) {
     first += shares[rank].count;
   }
-  request.plan.reductions.push_back(
+  request.schedule.reductions.push_back(
       {.inputs = std::move(shares), .output = output, .first = first});
 }
 
@@ -109,7 +110,7 @@ void add_even_reduce_scatter(Request& request, Span output, Span input) {
               "input tensor must be the same type as the output tensor.");
   TORCH_CHECK(input.count == output.count * request.size,
               "input tensor must be the same size as output size times world size");
-  request.plan.reductions.push_back(
+  request.schedule.reductions.push_back(
       {.inputs = {input}, .output = output, .first = request.rank * output.count});
 }
 
@@ -135,7 +136,7 @@ Span read_beside(Request& request, const at::Tensor& input, at::TensorList outpu
 
 void all_reduce(Request& request, const at::Tensor& tensor, const ReduceOp& op) {
   const Span span = request.update(tensor);
-  request.plan.reductions.push_back({.inputs = {span}, .output = span});
+  request.schedule.reductions.push_back({.inputs = {span}, .output = span});
   request.reduce_with(op, "allreduce", Widening::kBytesAndBools);
 }
 
@@ -143,19 +144,19 @@ void all_reduce_coalesced(Request& request, at::TensorList tensors, const Reduce
   check_pairs(tensors, tensors);
   for (const at::Tensor& tensor : tensors) {
     if (tensor.dtype() != tensors.front().dtype()) {
-      runtime::limits::refuse(request.plan.name, "Tensors must have identical type");
+      runtime::limits::refuse(request.schedule.name, "Tensors must have identical type");
     }
     const Span span = request.update(tensor, Strides::kDense);
-    request.plan.reductions.push_back({.inputs = {span}, .output = span});
+    request.schedule.reductions.push_back({.inputs = {span}, .output = span});
   }
   request.reduce_with(op, "allreduce_coalesced", Widening::kBytesAndBools);
 }
 
 void reduce(Request& request, const at::Tensor& tensor, const ReduceOp& op, std::int64_t root) {
-  request.plan.root = request.member(root, "root");
+  request.schedule.root = request.member(root, "root");
   const bool is_root = request.rank == root;
   const Span span = is_root ? request.update(tensor) : request.read(tensor);
-  request.plan.reductions.push_back(
+  request.schedule.reductions.push_back(
       {.inputs = {span}, .output = is_root ? std::optional(span) : std::nullopt});
   request.reduce_with(op, "reduce", Widening::kBytesAndBools);
 }
@@ -216,20 +217,20 @@ void all_gather_coalesced(Request& request, at::TensorList outputs, at::TensorLi
 }
 
 void broadcast(Request& request, const at::Tensor& tensor, std::int64_t root) {
-  Plan& plan = request.plan;
-  plan.root = request.member(root, "root");
+  Schedule& schedule = request.schedule;
+  schedule.root = request.member(root, "root");
   if (request.rank != root) {
-    plan.receives.push_back({.peer = plan.root, .span = request.write(tensor)});
+    schedule.receives.push_back({.peer = schedule.root, .span = request.write(tensor)});
     return;
   }
   send_shares(request, Shares(request.size, request.read(tensor)));
-  plan.sends.erase(plan.sends.begin() + root);
+  schedule.sends.erase(schedule.sends.begin() + root);
 }
 
 void gather(Request& request, at::TensorList outputs, const at::Tensor& input, std::int64_t root) {
-  request.plan.root = request.member(root, "root");
+  request.schedule.root = request.member(root, "root");
   check_list_at_root(request, outputs);
-  request.plan.sends.push_back({.peer = request.plan.root, .span = request.read(input)});
+  request.schedule.sends.push_back({.peer = request.schedule.root, .span = request.read(input)});
   receive_shares(request, write_each(request, outputs, Strides::kDense));
   if (request.rank == root && runtime::limits::enforced()) {
     TORCH_WARN("HCCL doesn't support gather at the moment. Implemented with allgather instead.");
@@ -237,9 +238,10 @@ void gather(Request& request, at::TensorList outputs, const at::Tensor& input, s
 }
 
 void scatter(Request& request, const at::Tensor& output, at::TensorList inputs, std::int64_t root) {
-  request.plan.root = request.member(root, "root");
+  request.schedule.root = request.member(root, "root");
   check_list_at_root(request, inputs);
-  request.plan.receives.push_back({.peer = request.plan.root, .span = request.write(output)});
+  request.schedule.receives.push_back(
+      {.peer = request.schedule.root, .span = request.write(output)});
   send_shares(request, read_each(request, inputs, Strides::kAny));
 }
 
@@ -248,7 +250,7 @@ void all_to_all(Request& request, at::TensorList outputs, at::TensorList inputs)
   check_one_each(request, inputs);
   receive_shares(request, write_each(request, outputs, Strides::kContiguous));
   for (int peer = 0; peer < request.size; ++peer) {
-    request.plan.sends.push_back(
+    request.schedule.sends.push_back(
         {.peer = peer, .span = read_beside(request, inputs[peer], outputs)});
   }
 }
@@ -264,19 +266,19 @@ void all_to_all_single(Request& request, const at::Tensor& output, const at::Ten
 }
 
 void send(Request& request, const at::Tensor& tensor, int peer) {
-  request.plan.channel = {.role = Role::kSend, .peer = request.member(peer, "destination")};
-  request.plan.sends.push_back({.peer = peer, .span = request.read(tensor)});
+  request.schedule.channel = {.role = Role::kSend, .peer = request.member(peer, "destination")};
+  request.schedule.sends.push_back({.peer = peer, .span = request.read(tensor)});
 }
 
 void receive(Request& request, const at::Tensor& tensor, int peer) {
-  request.plan.channel = {.role = Role::kReceive, .peer = request.member(peer, "source")};
-  request.plan.receives.push_back({.peer = peer, .span = request.write(tensor)});
+  request.schedule.channel = {.role = Role::kReceive, .peer = request.member(peer, "source")};
+  request.schedule.receives.push_back({.peer = peer, .span = request.write(tensor)});
 }
 
 void receive_from_any(Request& request, const at::Tensor& tensor) {
-  runtime::limits::refuse(request.plan.name, "ProcessGroupHCCL does not support recv");
-  request.plan.channel = {.role = Role::kReceiveFromAny};
-  request.plan.receives.push_back({.peer = -1, .span = request.write(tensor)});
+  runtime::limits::refuse(request.schedule.name, "ProcessGroupHCCL does not support recv");
+  request.schedule.channel = {.role = Role::kReceiveFromAny};
+  request.schedule.receives.push_back({.peer = -1, .span = request.write(tensor)});
 }
 
-}  // namespace foothill::distributed::plans
+}  // namespace foothill::distributed::collectives

@@ -6,7 +6,7 @@
 
 /// Checks each call's arguments, and plans it as reductions or as transfers between pairs of ranks.
 /// Splits count rows. Without any, all ranks get the same share.
-namespace foothill::distributed::plans {
+namespace foothill::distributed::collectives {
 
 using c10d::ReduceOp;
 using Splits = c10::IntArrayRef;
@@ -40,4 +40,4 @@ void send(Request& request, const at::Tensor& tensor, int peer);
 void receive(Request& request, const at::Tensor& tensor, int peer);
 void receive_from_any(Request& request, const at::Tensor& tensor);
 
-}  // namespace foothill::distributed::plans
+}  // namespace foothill::distributed::collectives

@@ -12,11 +12,11 @@
 namespace foothill::distributed {
 namespace {
 
-/// How long a failing or closing rank waits for a peer to take, or to give, the reason.
-constexpr Timeout kLastWords = std::chrono::seconds(1);
+/// How long a failing or closing rank waits for a peer to receive, or to send, the reason.
+constexpr Timeout kFailureGracePeriod = std::chrono::seconds(1);
 
-/// Its text is a whole report.
-struct Broken : std::runtime_error {
+/// Makes the group unusable. Its text is the complete error message.
+struct GroupFailure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
@@ -25,9 +25,9 @@ std::vector<std::weak_ptr<Communicator>>& opened() {
   return instance;
 }
 
-template <typename Subject>
-Writer message_on(Subject subject) {
-  return Writer().number(static_cast<std::int64_t>(subject));
+template <typename MessageKind>
+Writer message_of_kind(MessageKind kind) {
+  return Writer().number(static_cast<std::int64_t>(kind));
 }
 
 std::string timed_out(const Group& group, Slot slot, Timeout timeout) {
@@ -69,18 +69,18 @@ std::vector<std::shared_ptr<Communicator>> Communicator::all() {
 
 Communicator::Communicator(Group group, c10::intrusive_ptr<c10d::Backend> gloo)
     : group_(std::move(group)),
-      wire_(std::move(gloo)),
+      transport_(std::move(gloo)),
       peers_(group_.size()),
-      courier_(std::make_unique<Lane>()),
-      mailbox_(wire_, [this](int peer, auto message) { on_message(peer, message); }) {}
+      control_thread_(std::make_unique<WorkerThread>()),
+      mailbox_(transport_, [this](int peer, auto message) { on_message(peer, message); }) {}
 
 Communicator::~Communicator() {
   close();
 }
 
-Slot Communicator::post(Errand errand) {
+Slot Communicator::post(QueuedCall queued) {
   const std::scoped_lock lock(mutex_);
-  return enqueue(std::move(errand));
+  return enqueue(std::move(queued));
 }
 
 std::int64_t Communicator::collectives_posted() {
@@ -88,100 +88,102 @@ std::int64_t Communicator::collectives_posted() {
   return posted_[{}];
 }
 
-Slot Communicator::enqueue(Errand errand) {
-  const Channel channel = errand.plan->channel;
+Slot Communicator::enqueue(QueuedCall queued) {
+  const Channel channel = queued.schedule->channel;
   const Slot slot{.channel = channel, .number = posted_[channel]++};
-  std::erase_if(notes_, [&](const Note& note) {
-    return note.slot.channel == channel && note.slot.number <= slot.number;
+  std::erase_if(probes_, [&](const ReceivedProbe& probe) {
+    return probe.slot.channel == channel && probe.slot.number <= slot.number;
   });
-  if (failure_ && !lanes_.contains(channel)) {
-    errand.completion->finish(failure_);
+  if (failure_ && !workers_.contains(channel)) {
+    queued.completion->finish(failure_);
   } else {
-    lanes_[channel].push([this, slot, errand = std::move(errand)] { run(slot, errand); });
+    workers_[channel].push([this, slot, queued = std::move(queued)] { run(slot, queued); });
   }
   return slot;
 }
 
-void Communicator::run(Slot slot, const Errand& errand) {
-  const Plan& plan = *errand.plan;
-  Mailbox::Letters letters;
-  Calls calls;
+void Communicator::run(Slot slot, const QueuedCall& queued) {
+  const Schedule& schedule = *queued.schedule;
+  Mailbox::Outbox outbox;
+  Fingerprints calls;
   const auto check_usable = [this] {
     const std::scoped_lock lock(mutex_);
     if (failure_) {
-      throw Broken(*failure_);
+      throw GroupFailure(*failure_);
     }
   };
   std::optional<std::string> failure;
   try {
-    for (const auto& earlier : errand.after) {
-      while (!earlier->wait_for(kGlance)) {
+    for (const auto& earlier : queued.after) {
+      while (!earlier->wait_for(kPollInterval)) {
         check_usable();
       }
     }
     check_usable();
     if (slot.channel.role == Role::kReceiveFromAny) {
-      direct_to_sender(slot, errand);
+      direct_to_sender(slot, queued);
       return;
     }
-    calls = meet(slot, plan, letters);
-    mailbox_.flush(letters, plan.timeout);
+    calls = exchange_fingerprints(slot, schedule, outbox);
+    mailbox_.flush(outbox, schedule.timeout);
     failure = disagreement(group_, slot, calls);
     if (!failure) {
-      plan.carry_out(wire_);
-      errand.completion->source = slot.channel.peer;
+      schedule.execute(transport_);
+      queued.completion->source = slot.channel.peer;
     }
-  } catch (const Broken& broken) {
-    failure = fail(broken.what());
+  } catch (const GroupFailure& group_failure) {
+    failure = fail(group_failure.what());
   } catch (const std::exception& error) {
-    failure = fail(broken_transfer(slot, calls, error));
+    failure = fail(describe_broken_transfer(slot, calls, error));
   }
-  errand.completion->finish(std::move(failure));
+  queued.completion->finish(std::move(failure));
 }
 
-Calls Communicator::meet(Slot slot, const Plan& plan, Mailbox::Letters& letters) {
+Fingerprints Communicator::exchange_fingerprints(Slot slot, const Schedule& schedule,
+                                                 Mailbox::Outbox& outbox) {
   const std::vector<int> peers = peers_in(slot.channel);
-  Calls calls = {{group_.rank, plan.call()}};
-  Writer message = message_on(Subject::kCall);
+  Fingerprints calls = {{group_.rank, schedule.fingerprint()}};
+  Writer message = message_of_kind(MessageKind::kCall);
   message.number(static_cast<std::int64_t>(slot.channel.role)).text(calls[group_.rank].encode());
   for (const int peer : peers) {
-    mailbox_.post(peer, message.bytes(), letters);
+    mailbox_.post(peer, message.bytes(), outbox);
   }
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, plan.timeout, [&] {
+  changed_.wait_for(lock, schedule.timeout, [&] {
     const std::vector<int> awaited = absent(slot);
     return failure_ || awaited.empty() || !gone_among(awaited).empty();
   });
   if (!absent(slot).empty()) {
-    throw Broken(absence(slot, plan));
+    throw GroupFailure(describe_absence(slot, schedule));
   }
   for (const int peer : peers) {
-    std::deque<Call>& waiting = peers_[peer].inboxes[counterpart(slot.channel.role)].calls;
+    std::deque<Fingerprint>& waiting = peers_[peer].inboxes[counterpart(slot.channel.role)].calls;
     calls[peer] = std::move(waiting.front());
     waiting.pop_front();
   }
   return calls;
 }
 
-void Communicator::direct_to_sender(Slot slot, const Errand& errand) {
+void Communicator::direct_to_sender(Slot slot, const QueuedCall& queued) {
   const std::vector<int> others = peers_in({});
   const auto has_unclaimed_send = [this](int peer) {
     return peers_[peer].inboxes[Role::kSend].received > posted_[{Role::kReceive, peer}];
   };
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, errand.plan->timeout, [&] {
+  changed_.wait_for(lock, queued.schedule->timeout, [&] {
     return failure_ || std::ranges::any_of(others, has_unclaimed_send) ||
            gone_among(others) == others;
   });
   const auto sender = std::ranges::find_if(others, has_unclaimed_send);
   if (sender == others.end()) {
-    throw Broken(unusable(c10::str("foothill: nobody sent ", describe(group_, slot), '\n',
-                                   table(group_, {{group_.rank, errand.plan->call()}}))));
+    throw GroupFailure(
+        unusable(c10::str("foothill: nobody sent ", describe(group_, slot), '\n',
+                          table(group_, {{group_.rank, queued.schedule->fingerprint()}}))));
   }
-  auto directed = std::make_shared<Plan>(*errand.plan);
+  auto directed = std::make_shared<Schedule>(*queued.schedule);
   directed->channel = {.role = Role::kReceive, .peer = *sender};
   directed->receives.front().peer = *sender;
-  enqueue({.plan = std::move(directed), .after = {}, .completion = errand.completion});
+  enqueue({.schedule = std::move(directed), .after = {}, .completion = queued.completion});
 }
 
 std::vector<int> Communicator::peers_in(Channel channel) const {
@@ -212,35 +214,37 @@ std::vector<int> Communicator::gone_among(std::vector<int> ranks) const {
   return ranks;
 }
 
-std::string Communicator::absence(Slot slot, const Plan& plan) {
-  Calls calls = {{group_.rank, plan.call()}};
+std::string Communicator::describe_absence(Slot slot, const Schedule& schedule) {
+  Fingerprints calls = {{group_.rank, schedule.fingerprint()}};
   std::map<int, std::string> remarks;
   for (const int rank : peers_in(slot.channel)) {
     Peer& peer = peers_[rank];
-    const std::deque<Call>& waiting = peer.inboxes[counterpart(slot.channel.role)].calls;
+    const std::deque<Fingerprint>& waiting = peer.inboxes[counterpart(slot.channel.role)].calls;
     if (!waiting.empty()) {
       calls[rank] = waiting.front();
       continue;
     }
     remarks[rank] = peer.is_gone ? "has died, exited or destroyed the group" : "has not arrived";
-    if (!peer.excuse.empty() && peer.excused_at == peer.inboxes[Role::kCollective].received) {
-      remarks[rank] += ", after its " + peer.excuse;
+    if (!peer.refusal.empty() && peer.refused_at == peer.inboxes[Role::kCollective].received) {
+      remarks[rank] += ", after its " + peer.refusal;
     }
   }
   const std::vector<int> gone = gone_among(absent(slot));
-  const std::string headline = gone.empty() ? c10::str(timed_out(group_, slot, plan.timeout),
+  const std::string headline = gone.empty() ? c10::str(timed_out(group_, slot, schedule.timeout),
                                                        ", without ", group_.names(absent(slot)))
                                             : c10::str("foothill: ", group_.names(gone),
                                                        " left before ", describe(group_, slot));
   return unusable(c10::str(headline, '\n', table(group_, calls, remarks)));
 }
 
-std::string Communicator::broken_transfer(Slot slot, const Calls& calls,
-                                          const std::exception& error) {
+std::string Communicator::describe_broken_transfer(Slot slot, const Fingerprints& calls,
+                                                   const std::exception& error) {
   const std::vector<int> peers = peers_in(slot.channel);
   std::unique_lock lock(mutex_);
-  // gloo knows only an address. The mailbox is about to learn whose it was, or a peer's reason.
-  changed_.wait_for(lock, kLastWords, [&] { return failure_ || !gone_among(peers).empty(); });
+  // gloo's error names an address and no rank. The mailbox will soon report the rank, or its
+  // reason.
+  changed_.wait_for(lock, kFailureGracePeriod,
+                    [&] { return failure_ || !gone_among(peers).empty(); });
   const std::vector<int> gone = gone_among(peers);
   return unusable(
       c10::str("foothill: ", describe(group_, slot), " broke off on ", group_.name_of(group_.rank),
@@ -251,12 +255,12 @@ std::string Communicator::broken_transfer(Slot slot, const Calls& calls,
 std::string Communicator::fail(const std::string& reason) {
   std::call_once(failed_, [&] {
     // Each rank passes the reason on, so that nobody sees a connection end before it knows why.
-    Mailbox::Letters letters;
+    Mailbox::Outbox outbox;
     for (const int peer : peers_in({})) {
-      mailbox_.post(peer, message_on(Subject::kFailure).text(reason).bytes(), letters);
+      mailbox_.post(peer, message_of_kind(MessageKind::kFailure).text(reason).bytes(), outbox);
     }
-    mailbox_.flush(letters, kLastWords);
-    wire_.cut();
+    mailbox_.flush(outbox, kFailureGracePeriod);
+    transport_.disconnect();
     const std::scoped_lock lock(mutex_);
     failure_ = reason;
     changed_.notify_all();
@@ -274,95 +278,96 @@ void Communicator::on_message(int peer, std::optional<std::string_view> message)
     return;
   }
   Reader reader(*message);
-  switch (static_cast<Subject>(reader.number())) {
-    case Subject::kCall: {
+  switch (static_cast<MessageKind>(reader.number())) {
+    case MessageKind::kCall: {
       Inbox& inbox = sender.inboxes[static_cast<Role>(reader.number())];
-      inbox.calls.push_back(Call::decode(reader.text()));
+      inbox.calls.push_back(Fingerprint::decode(reader.text()));
       ++inbox.received;
       lock.unlock();
       changed_.notify_all();
       break;
     }
-    case Subject::kExcuse:
-      sender.excused_at = reader.number();
-      sender.excuse = reader.text();
+    case MessageKind::kRefusal:
+      sender.refused_at = reader.number();
+      sender.refusal = reader.text();
       break;
-    case Subject::kNote: {
+    case MessageKind::kProbe: {
       const Role role = counterpart(static_cast<Role>(reader.number()));
       const Slot slot{.channel = {.role = role, .peer = role == Role::kCollective ? -1 : peer},
                       .number = reader.number()};
       if (posted_[slot.channel] <= slot.number) {
-        notes_.push_back({.slot = slot, .text = reader.text()});
+        probes_.push_back({.slot = slot, .text = reader.text()});
       }
       break;
     }
-    case Subject::kFailure:
+    case MessageKind::kFailure:
       lock.unlock();
       fail(reader.text());
       break;
   }
 }
 
-void Communicator::tell(std::vector<int> peers, std::string message) {
+void Communicator::send_control_message(std::vector<int> peers, std::string message) {
   const std::scoped_lock lock(mutex_);
-  if (courier_) {
-    courier_->push([this, peers = std::move(peers), message = std::move(message)] {
-      Mailbox::Letters letters;
+  if (control_thread_) {
+    control_thread_->push([this, peers = std::move(peers), message = std::move(message)] {
+      Mailbox::Outbox outbox;
       for (const int peer : peers) {
-        mailbox_.post(peer, message, letters);
+        mailbox_.post(peer, message, outbox);
       }
-      mailbox_.flush(letters, kForever);
+      mailbox_.flush(outbox, kForever);
     });
   }
 }
 
-void Communicator::excuse(const std::string& reason) {
-  tell(peers_in({}),
-       message_on(Subject::kExcuse).number(collectives_posted()).text(reason).bytes());
+void Communicator::announce_refusal(const std::string& reason) {
+  send_control_message(
+      peers_in({}),
+      message_of_kind(MessageKind::kRefusal).number(collectives_posted()).text(reason).bytes());
 }
 
-void Communicator::leave_note(Slot slot, int peer, const std::string& note) {
-  Writer message = message_on(Subject::kNote);
-  message.number(static_cast<std::int64_t>(slot.channel.role)).number(slot.number).text(note);
-  tell({peer}, message.bytes());
+void Communicator::send_probe(Slot slot, int peer, const std::string& probe_text) {
+  Writer message = message_of_kind(MessageKind::kProbe);
+  message.number(static_cast<std::int64_t>(slot.channel.role)).number(slot.number).text(probe_text);
+  send_control_message({peer}, message.bytes());
 }
 
-std::vector<std::string> Communicator::take_notes() {
+std::vector<std::string> Communicator::take_probes() {
   std::vector<std::string> texts;
   const std::scoped_lock lock(mutex_);
-  for (Note& note : std::exchange(notes_, {})) {
-    texts.push_back(std::move(note.text));
+  for (ReceivedProbe& probe : std::exchange(probes_, {})) {
+    texts.push_back(std::move(probe.text));
   }
   return texts;
 }
 
-void Communicator::give_up(const std::string& reason) {
+void Communicator::fail_everywhere(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
-  if (courier_) {
-    courier_->push([this, reason] { fail(unusable(reason)); });
+  if (control_thread_) {
+    control_thread_->push([this, reason] { fail(unusable(reason)); });
   }
 }
 
 void Communicator::close() {
   std::unique_lock lock(mutex_);
-  const std::unique_ptr<Lane> courier = std::move(courier_);
+  const std::unique_ptr<WorkerThread> control_thread = std::move(control_thread_);
   lock.unlock();
-  if (!courier) {
+  if (!control_thread) {
     return;
   }
   const auto delivered = std::make_shared<Completion>(1);
-  courier->push([delivered] { delivered->finish(std::nullopt); });
-  delivered->wait_for(kLastWords);
+  control_thread->push([delivered] { delivered->finish(std::nullopt); });
+  delivered->wait_for(kFailureGracePeriod);
   // The peers are not told: those that have no more need of this rank can go on without it.
   std::call_once(failed_, [this] {
-    wire_.cut();
+    transport_.disconnect();
     const std::scoped_lock held(mutex_);
     failure_ =
         c10::str("foothill: hccl group ", group_.name, " was destroyed before this call ended.");
     changed_.notify_all();
   });
   lock.lock();
-  const std::map<Channel, Lane> lanes = std::exchange(lanes_, {});
+  const std::map<Channel, WorkerThread> workers = std::exchange(workers_, {});
   lock.unlock();
 }
 

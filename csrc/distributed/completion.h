@@ -12,12 +12,13 @@ namespace foothill::distributed {
 
 using Timeout = std::chrono::milliseconds;
 
-/// How often a wait looks up to see whether it should go on.
-inline constexpr Timeout kGlance{50};
-/// Long enough, and far from overflowing a clock.
+/// How often a blocked call checks for Ctrl-C and for failed peers.
+inline constexpr Timeout kPollInterval{50};
+/// Stands for no timeout. The largest duration would overflow when it is added to the time.
 inline constexpr Timeout kForever = std::chrono::years(10);
 
-/// The end of some calls that run on other threads. Thread safe.
+/// Lets a thread wait for calls that run on other threads, and keeps their first failure. Thread
+/// safe.
 class Completion {
  public:
   explicit Completion(std::size_t calls) : left_(calls) {}

@@ -9,34 +9,36 @@ namespace foothill::distributed {
 namespace {
 
 /// Shorter waits cost no messages, and a second thread has this long to make its first call.
-constexpr std::chrono::seconds kPatience{2};
+constexpr std::chrono::seconds kDelayBeforeProbing{2};
 
 std::atomic<std::thread::id> first_caller;
 std::atomic<bool> several_callers = false;
 std::atomic<std::uint64_t> probes_made = 0;
 
 struct Probe {
-  /// Names the wait that it started from. Empty for a verdict.
+  /// Names the wait that it started from. Empty once a cycle has been proved.
   std::string origin;
   std::string trail;
 };
 
-void pass_on(Communicator& communicator, const std::vector<Posting>& postings, const Probe& probe) {
+void pass_on(Communicator& communicator, const std::vector<PostedCall>& posted_calls,
+             const Probe& probe) {
   const Group& group = communicator.group();
-  for (const auto& [slot, plan] : postings) {
+  for (const auto& [slot, schedule] : posted_calls) {
     for (const int peer : communicator.missing(slot)) {
       const std::string line =
           c10::str("  ", group.name_of(group.rank), " waits for ", group.name_of(peer), " in ",
-                   plan->call().name, " of group ", group.name, ", called at ", plan->place, '\n');
+                   schedule->fingerprint().name, " of group ", group.name, ", called at ",
+                   schedule->place, '\n');
       const std::string trail = probe.origin.empty() ? probe.trail : probe.trail + line;
-      communicator.leave_note(slot, peer, Writer().text(probe.origin).text(trail).bytes());
+      communicator.send_probe(slot, peer, Writer().text(probe.origin).text(trail).bytes());
     }
   }
 }
 
 }  // namespace
 
-void DeadlockWatch::note_caller() {
+void DeadlockDetector::note_caller() {
   std::thread::id first;
   if (!first_caller.compare_exchange_strong(first, std::this_thread::get_id()) &&
       first != std::this_thread::get_id()) {
@@ -44,19 +46,20 @@ void DeadlockWatch::note_caller() {
   }
 }
 
-void DeadlockWatch::look(Communicator& communicator, const std::vector<Posting>& postings) {
+void DeadlockDetector::poll(Communicator& communicator,
+                            const std::vector<PostedCall>& posted_calls) {
   if (several_callers || first_caller != std::this_thread::get_id() ||
-      Clock::now() - start_ < kPatience) {
+      Clock::now() - start_ < kDelayBeforeProbing) {
     return;
   }
   if (own_probe_.empty()) {
     const Group& group = communicator.group();
     own_probe_ = c10::str(group.members[group.rank], '/', ++probes_made);
-    pass_on(communicator, postings, {.origin = own_probe_, .trail = ""});
+    pass_on(communicator, posted_calls, {.origin = own_probe_, .trail = ""});
   }
   for (const std::shared_ptr<Communicator>& each : Communicator::all()) {
-    for (const std::string& note : each->take_notes()) {
-      Reader reader(note);
+    for (const std::string& probe_text : each->take_probes()) {
+      Reader reader(probe_text);
       Probe probe{.origin = reader.text(), .trail = reader.text()};
       if (probe.origin == own_probe_) {
         probe.origin.clear();
@@ -64,10 +67,10 @@ void DeadlockWatch::look(Communicator& communicator, const std::vector<Posting>&
       if (!passed_on_.insert(probe.origin).second) {
         continue;
       }
-      pass_on(communicator, postings, probe);
+      pass_on(communicator, posted_calls, probe);
       if (probe.origin.empty()) {
-        communicator.give_up("foothill: ranks wait for each other in hccl calls that never meet\n" +
-                             probe.trail);
+        communicator.fail_everywhere(
+            "foothill: ranks wait for each other in hccl calls that never meet\n" + probe.trail);
       }
     }
   }

@@ -10,27 +10,27 @@
 namespace foothill::distributed {
 
 /// A call that has been given to a communicator.
-struct Posting {
+struct PostedCall {
   Slot slot;
-  std::shared_ptr<const Plan> plan;
+  std::shared_ptr<const Schedule> schedule;
 };
 
 /// Finds ranks that wait for each other in calls that never meet, such as two sends, or collectives
-/// of two groups in opposite orders. One watch belongs to one wait of the program.
+/// of two groups in opposite orders. One detector belongs to one wait of the program.
 ///
 /// Note [Probes]
-/// This is the edge chasing of Chandy, Misra and Haas. A rank that has waited for a while leaves a
-/// probe with each rank that it misses. If that rank has not made the missing call and is waiting
-/// too, it adds its line and passes the probe on. A probe that comes home proves a circle, and goes
-/// round once more as a verdict.
-class DeadlockWatch {
+/// This is the edge chasing of Chandy, Misra and Haas. A rank that has waited for a while sends a
+/// probe to each rank that it waits for. If that rank has not made the missing call and is waiting
+/// too, it adds its line and passes the probe on. A probe that returns to its sender proves a
+/// cycle, and goes round once more to tell every rank in it.
+class DeadlockDetector {
  public:
-  /// Tells the watches of a thread that makes calls. With two such threads in the process, a
-  /// waiting one proves nothing.
+  /// Records that this thread makes calls. Detection stops once a second thread does, since that
+  /// one could still make the missing call.
   static void note_caller();
 
-  /// Call it again and again while the wait lasts.
-  void look(Communicator& communicator, const std::vector<Posting>& postings);
+  /// Call it periodically while the wait lasts.
+  void poll(Communicator& communicator, const std::vector<PostedCall>& posted_calls);
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -25,27 +25,29 @@ at::TensorList list_at_root(const std::vector<ProcessGroupHCCL::Tensors>& lists)
 }  // namespace
 
 Handle ProcessGroupHCCL::allreduce(Tensors& tensors, const c10d::AllreduceOptions& opts) {
-  return issue("hccl::all_reduce", OpType::ALLREDUCE, opts.timeout,
-               [&](Request& request) { plans::all_reduce(request, only(tensors), opts.reduceOp); });
+  return issue("hccl::all_reduce", OpType::ALLREDUCE, opts.timeout, [&](Request& request) {
+    collectives::all_reduce(request, only(tensors), opts.reduceOp);
+  });
 }
 
 Handle ProcessGroupHCCL::allreduce_coalesced(Tensors& tensors,
                                              const c10d::AllreduceCoalescedOptions& opts) {
-  return issue(
-      "hccl::all_reduce_coalesced", OpType::ALLREDUCE_COALESCED, opts.timeout,
-      [&](Request& request) { plans::all_reduce_coalesced(request, tensors, opts.reduceOp); });
+  return issue("hccl::all_reduce_coalesced", OpType::ALLREDUCE_COALESCED, opts.timeout,
+               [&](Request& request) {
+                 collectives::all_reduce_coalesced(request, tensors, opts.reduceOp);
+               });
 }
 
 Handle ProcessGroupHCCL::reduce(Tensors& tensors, const c10d::ReduceOptions& opts) {
   return issue("hccl::reduce", OpType::REDUCE, opts.timeout, [&](Request& request) {
-    plans::reduce(request, only(tensors), opts.reduceOp, opts.rootRank);
+    collectives::reduce(request, only(tensors), opts.reduceOp, opts.rootRank);
   });
 }
 
 Handle ProcessGroupHCCL::reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
                                         const c10d::ReduceScatterOptions& opts) {
   return issue("hccl::reduce_scatter", OpType::REDUCE_SCATTER, opts.timeout, [&](Request& request) {
-    plans::reduce_scatter(request, only(outputs), only(inputs), opts.reduceOp);
+    collectives::reduce_scatter(request, only(outputs), only(inputs), opts.reduceOp);
   });
 }
 
@@ -59,7 +61,7 @@ Handle ProcessGroupHCCL::reduce_scatter_uneven(const at::Tensor& output, const a
                                                const c10d::ReduceScatterOptions& opts) {
   return issue("hccl::reduce_scatter_tensor", OpType::_REDUCE_SCATTER_BASE, opts.timeout,
                [&](Request& request) {
-                 plans::reduce_scatter_tensor(request, output, input, splits, opts.reduceOp);
+                 collectives::reduce_scatter_tensor(request, output, input, splits, opts.reduceOp);
                });
 }
 
@@ -67,14 +69,15 @@ Handle ProcessGroupHCCL::reduce_scatter_tensor_coalesced(Tensors& outputs, Tenso
                                                          const c10d::ReduceScatterOptions& opts) {
   return issue("hccl::reduce_scatter_tensor_coalesced", OpType::REDUCE_SCATTER_TENSOR_COALESCED,
                opts.timeout, [&](Request& request) {
-                 plans::reduce_scatter_coalesced(request, outputs, inputs, opts.reduceOp);
+                 collectives::reduce_scatter_coalesced(request, outputs, inputs, opts.reduceOp);
                });
 }
 
 Handle ProcessGroupHCCL::allgather(std::vector<Tensors>& outputs, Tensors& inputs,
                                    const c10d::AllgatherOptions& opts) {
-  return issue("hccl::all_gather", OpType::ALLGATHER, opts.timeout,
-               [&](Request& request) { plans::all_gather(request, only(outputs), only(inputs)); });
+  return issue("hccl::all_gather", OpType::ALLGATHER, opts.timeout, [&](Request& request) {
+    collectives::all_gather(request, only(outputs), only(inputs));
+  });
 }
 
 Handle ProcessGroupHCCL::_allgather_base(at::Tensor& output, at::Tensor& input,
@@ -85,68 +88,72 @@ Handle ProcessGroupHCCL::_allgather_base(at::Tensor& output, at::Tensor& input,
 Handle ProcessGroupHCCL::allgather_uneven(const at::Tensor& output, const at::Tensor& input,
                                           const std::vector<std::int64_t>& splits,
                                           const c10d::AllgatherOptions& opts) {
-  return issue("hccl::all_gather_into_tensor", OpType::_ALLGATHER_BASE, opts.timeout,
-               [&](Request& request) { plans::all_gather_tensor(request, output, input, splits); });
+  return issue(
+      "hccl::all_gather_into_tensor", OpType::_ALLGATHER_BASE, opts.timeout,
+      [&](Request& request) { collectives::all_gather_tensor(request, output, input, splits); });
 }
 
 Handle ProcessGroupHCCL::allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                                          const c10d::AllgatherOptions& opts) {
-  return issue("hccl::all_gather_into_tensor_coalesced", OpType::ALLGATHER_COALESCED, opts.timeout,
-               [&](Request& request) { plans::all_gather_coalesced(request, outputs, inputs); });
+  return issue(
+      "hccl::all_gather_into_tensor_coalesced", OpType::ALLGATHER_COALESCED, opts.timeout,
+      [&](Request& request) { collectives::all_gather_coalesced(request, outputs, inputs); });
 }
 
 Handle ProcessGroupHCCL::broadcast(Tensors& tensors, const c10d::BroadcastOptions& opts) {
-  return issue("hccl::broadcast", OpType::BROADCAST, opts.timeout,
-               [&](Request& request) { plans::broadcast(request, only(tensors), opts.rootRank); });
+  return issue("hccl::broadcast", OpType::BROADCAST, opts.timeout, [&](Request& request) {
+    collectives::broadcast(request, only(tensors), opts.rootRank);
+  });
 }
 
 Handle ProcessGroupHCCL::gather(std::vector<Tensors>& outputs, Tensors& inputs,
                                 const c10d::GatherOptions& opts) {
   return issue("hccl::gather", OpType::GATHER, opts.timeout, [&](Request& request) {
-    plans::gather(request, list_at_root(outputs), only(inputs), opts.rootRank);
+    collectives::gather(request, list_at_root(outputs), only(inputs), opts.rootRank);
   });
 }
 
 Handle ProcessGroupHCCL::scatter(Tensors& outputs, std::vector<Tensors>& inputs,
                                  const c10d::ScatterOptions& opts) {
   return issue("hccl::scatter", OpType::SCATTER, opts.timeout, [&](Request& request) {
-    plans::scatter(request, only(outputs), list_at_root(inputs), opts.rootRank);
+    collectives::scatter(request, only(outputs), list_at_root(inputs), opts.rootRank);
   });
 }
 
 Handle ProcessGroupHCCL::alltoall(Tensors& outputs, Tensors& inputs,
                                   const c10d::AllToAllOptions& opts) {
   return issue("hccl::all_to_all", OpType::ALLTOALL, opts.timeout,
-               [&](Request& request) { plans::all_to_all(request, outputs, inputs); });
+               [&](Request& request) { collectives::all_to_all(request, outputs, inputs); });
 }
 
 Handle ProcessGroupHCCL::alltoall_base(at::Tensor& output, at::Tensor& input,
                                        std::vector<std::int64_t>& output_splits,
                                        std::vector<std::int64_t>& input_splits,
                                        const c10d::AllToAllOptions& opts) {
-  return issue("hccl::all_to_all_single", OpType::ALLTOALL_BASE, opts.timeout,
-               [&](Request& request) {
-                 plans::all_to_all_single(request, output, input, output_splits, input_splits);
-               });
+  return issue(
+      "hccl::all_to_all_single", OpType::ALLTOALL_BASE, opts.timeout, [&](Request& request) {
+        collectives::all_to_all_single(request, output, input, output_splits, input_splits);
+      });
 }
 
 Handle ProcessGroupHCCL::send(Tensors& tensors, int peer, int /*tag*/) {
   return issue("hccl::send", OpType::SEND, c10d::kUnsetTimeout,
-               [&](Request& request) { plans::send(request, only(tensors), peer); });
+               [&](Request& request) { collectives::send(request, only(tensors), peer); });
 }
 
 Handle ProcessGroupHCCL::recv(Tensors& tensors, int peer, int /*tag*/) {
   return issue("hccl::recv", OpType::RECV, c10d::kUnsetTimeout,
-               [&](Request& request) { plans::receive(request, only(tensors), peer); });
+               [&](Request& request) { collectives::receive(request, only(tensors), peer); });
 }
 
 Handle ProcessGroupHCCL::recvAnysource(Tensors& tensors, int /*tag*/) {
   return issue("hccl::recv", OpType::RECVANYSOURCE, c10d::kUnsetTimeout,
-               [&](Request& request) { plans::receive_from_any(request, only(tensors)); });
+               [&](Request& request) { collectives::receive_from_any(request, only(tensors)); });
 }
 
 Handle ProcessGroupHCCL::barrier(const c10d::BarrierOptions& opts) {
-  // The agreement is all there is to a barrier. It runs on the card that the group has been using.
+  // A barrier moves no data: see Note [Agreement]. It runs on the card that the group has been
+  // using.
   return issue("hccl::barrier", OpType::BARRIER, opts.timeout, [&](Request& request) {
     const c10::Device asked(
         runtime::kNpu, runtime::checked_device(opts.device_ids.empty()

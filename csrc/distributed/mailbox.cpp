@@ -19,9 +19,10 @@ std::span<std::byte> bytes_of(std::string& text) {
 
 }  // namespace
 
-Mailbox::Mailbox(Wire& wire, Handler handler) : wire_(wire), handler_(std::move(handler)) {
-  for (int peer = 0; peer < wire.size(); ++peer) {
-    if (peer != wire.rank()) {
+Mailbox::Mailbox(Transport& transport, Handler handler)
+    : transport_(transport), handler_(std::move(handler)) {
+  for (int peer = 0; peer < transport.size(); ++peer) {
+    if (peer != transport.rank()) {
       listeners_.emplace_back([this, peer] {
         try {
           listen(peer);
@@ -33,27 +34,29 @@ Mailbox::Mailbox(Wire& wire, Handler handler) : wire_(wire), handler_(std::move(
   }
 }
 
-void Mailbox::post(int peer, std::string_view message, Letters& letters) {
-  Letter& letter =
-      letters.emplace_back(Letter{.bytes = Writer().text(message).bytes(), .tickets = {}});
-  letter.bytes.resize(std::max(letter.bytes.size(), kFrameSize));
-  const std::span<std::byte> bytes = bytes_of(letter.bytes);
+void Mailbox::post(int peer, std::string_view message, Outbox& outbox) {
+  OutgoingMessage& outgoing =
+      outbox.emplace_back(OutgoingMessage{.bytes = Writer().text(message).bytes(), .handles = {}});
+  outgoing.bytes.resize(std::max(outgoing.bytes.size(), kFrameSize));
+  const std::span<std::byte> bytes = bytes_of(outgoing.bytes);
   const std::scoped_lock lock(posting_);
   try {
-    letter.tickets.push_back(wire_.send(peer, Wire::Tag::kFrame, bytes.first(kFrameSize)));
+    outgoing.handles.push_back(
+        transport_.send(peer, Transport::Tag::kFrame, bytes.first(kFrameSize)));
     if (bytes.size() > kFrameSize) {
-      letter.tickets.push_back(wire_.send(peer, Wire::Tag::kOverflow, bytes.subspan(kFrameSize)));
+      outgoing.handles.push_back(
+          transport_.send(peer, Transport::Tag::kOverflow, bytes.subspan(kFrameSize)));
     }
   } catch (const std::exception&) {
     return;
   }
 }
 
-void Mailbox::flush(const Letters& letters, Timeout timeout) {
-  for (const Letter& letter : letters) {
+void Mailbox::flush(const Outbox& outbox, Timeout timeout) {
+  for (const OutgoingMessage& outgoing : outbox) {
     try {
-      for (const Wire::Ticket& ticket : letter.tickets) {
-        wire_.await(ticket, timeout);
+      for (const Transport::Handle& handle : outgoing.handles) {
+        transport_.await(handle, timeout);
       }
     } catch (const std::exception&) {
       continue;
@@ -63,23 +66,24 @@ void Mailbox::flush(const Letters& letters, Timeout timeout) {
 
 void Mailbox::listen(int peer) {
   std::string frame(kFrameSize, '\0');
-  Wire::Ticket next = wire_.receive(peer, Wire::Tag::kFrame, bytes_of(frame));
+  Transport::Handle next = transport_.receive(peer, Transport::Tag::kFrame, bytes_of(frame));
   while (next) {
-    wire_.await(next, kForever);
-    std::string letter = frame;
-    letter.resize(kLengthSize + Reader(frame).number());
-    if (letter.size() > kFrameSize) {
-      wire_.await(wire_.receive(peer, Wire::Tag::kOverflow, bytes_of(letter).subspan(kFrameSize)),
-                  kForever);
+    transport_.await(next, kForever);
+    std::string incoming = frame;
+    incoming.resize(kLengthSize + Reader(frame).number());
+    if (incoming.size() > kFrameSize) {
+      transport_.await(transport_.receive(peer, Transport::Tag::kOverflow,
+                                          bytes_of(incoming).subspan(kFrameSize)),
+                       kForever);
     }
     // Posting a receive writes to the peer. If that came after the handler, the peer might have
     // finished and left by then, and the failed write would drop data that is still unread.
     try {
-      next = wire_.receive(peer, Wire::Tag::kFrame, bytes_of(frame));
+      next = transport_.receive(peer, Transport::Tag::kFrame, bytes_of(frame));
     } catch (const std::exception&) {
       next.reset();
     }
-    handler_(peer, std::string_view(letter).substr(kLengthSize));
+    handler_(peer, std::string_view(incoming).substr(kLengthSize));
   }
   handler_(peer, std::nullopt);
 }

@@ -9,34 +9,35 @@
 #include <thread>
 #include <vector>
 
-#include "distributed/wire.h"
+#include "distributed/transport.h"
 
 namespace foothill::distributed {
 
-/// Messages of any length between the ranks, whatever their programs are doing. Thread safe.
+/// Sends and receives control messages of any length, on threads of its own. Thread safe.
 class Mailbox {
  public:
   /// Gets a peer's messages in order, on that peer's thread, and nothing once the connection ends.
   using Handler = std::function<void(int peer, std::optional<std::string_view> message)>;
 
-  /// A message on its way, which must be kept until `flush` has returned or the wire is cut.
-  struct Letter {
+  /// A message on its way, which must be kept until `flush` has returned or the transport is
+  /// closed.
+  struct OutgoingMessage {
     std::string bytes;
-    std::vector<Wire::Ticket> tickets;
+    std::vector<Transport::Handle> handles;
   };
-  using Letters = std::list<Letter>;
+  using Outbox = std::list<OutgoingMessage>;
 
-  /// The destructor waits for the wire to be cut.
-  Mailbox(Wire& wire, Handler handler);
+  /// The destructor waits for the transport to be closed.
+  Mailbox(Transport& transport, Handler handler);
 
-  // Neither of these minds a peer that has gone. The handler hears of that.
-  void post(int peer, std::string_view message, Letters& letters);
-  void flush(const Letters& letters, Timeout timeout);
+  // Neither of these throws if a peer has disconnected. The handler is told instead.
+  void post(int peer, std::string_view message, Outbox& outbox);
+  void flush(const Outbox& outbox, Timeout timeout);
 
  private:
   void listen(int peer);
 
-  Wire& wire_;
+  Transport& transport_;
   Handler handler_;
   std::mutex posting_;
   std::vector<std::jthread> listeners_;

@@ -2,56 +2,123 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <set>
 
+#include "check/range_index.h"
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/interpreter.h"
 #include "runtime/base/lock.h"
 
 namespace foothill::distributed {
-namespace {
 
-/// Oldest first. The caller holds the runtime's lock.
-std::vector<std::shared_ptr<Operation>>& open_operations() {
-  static auto& operations = runtime::immortal<std::vector<std::shared_ptr<Operation>>>();
-  std::erase_if(operations, [](const auto& operation) { return operation->is_settled(); });
-  return operations;
-}
+/// The operations that are not settled, indexed by the bytes that they touch. The runtime's lock
+/// guards it.
+class Operation::Registry {
+ public:
+  static Registry& instance() {
+    static auto& registry = runtime::immortal<Registry>();
+    return registry;
+  }
 
-}  // namespace
+  /// Returns the ends of the earlier operations that the new one must wait for.
+  std::vector<std::shared_ptr<const Completion>> add(const std::shared_ptr<Operation>& operation) {
+    drop_settled();
+    std::set<Serial> conflicting;
+    for (const check::Access& access : operation->accesses_) {
+      find_conflicts(access, writes_, conflicting);
+      if (access.write) {
+        find_conflicts(access, reads_, conflicting);
+      }
+    }
+    open_.emplace(++added_, operation);
+    for (const check::Access& access : operation->accesses_) {
+      (access.write ? writes_ : reads_).insert(access.bytes.hull(), added_);
+    }
+    std::vector<std::shared_ptr<const Completion>> after;
+    for (const Serial serial : conflicting) {
+      if (const Operation& earlier = *open_.at(serial); !operation->shares_thread_with(earlier)) {
+        after.push_back(earlier.completion_);
+      }
+    }
+    return after;
+  }
 
-std::shared_ptr<Operation> Operation::start(const std::shared_ptr<Communicator>& communicator,
-                                            const Agenda& agenda, c10::Stream stream) {
-  DeadlockWatch::note_caller();
-  auto operation = std::make_shared<Operation>(communicator, agenda);
-  const runtime::Lock lock;
-  std::vector<std::shared_ptr<const Completion>> after;
-  for (const std::shared_ptr<Operation>& earlier : open_operations()) {
-    if (operation->must_follow(*earlier)) {
-      after.push_back(earlier->completion_);
+  /// Oldest first.
+  std::vector<std::shared_ptr<Operation>> unsettled_of(const Communicator& communicator) const {
+    std::vector<std::shared_ptr<Operation>> found;
+    for (const auto& [serial, operation] : open_) {
+      if (operation->owner_ == &communicator && !operation->is_settled()) {
+        found.push_back(operation);
+      }
+    }
+    return found;
+  }
+
+ private:
+  using Serial = std::uint64_t;
+
+  /// A write also takes the place of the accesses that it encloses, since it comes after them.
+  static void find_conflicts(const check::Access& access, check::RangeIndex<Serial>& index,
+                             std::set<Serial>& conflicting) {
+    const check::Range hull = access.bytes.hull();
+    for (const auto& [bytes, serial] : index.overlapping(hull)) {
+      conflicting.insert(serial);
+      if (access.write && hull.contains(bytes)) {
+        index.erase(bytes, serial);
+      }
     }
   }
-  for (const std::shared_ptr<const Plan>& plan : agenda.plans) {
-    const Slot slot =
-        communicator->post({.plan = plan, .after = after, .completion = operation->completion_});
-    operation->postings_.push_back({.slot = slot, .plan = plan});
+
+  /// It looks past the oldest unsettled operation only each time that their number has doubled.
+  void drop_settled() {
+    const bool look_at_all = open_.size() >= 2 * left_by_last_scan_;
+    for (auto entry = open_.begin(); entry != open_.end();) {
+      if (entry->second->is_settled()) {
+        for (const check::Access& access : entry->second->accesses_) {
+          (access.write ? writes_ : reads_).erase(access.bytes.hull(), entry->first);
+        }
+        entry = open_.erase(entry);
+      } else if (look_at_all) {
+        ++entry;
+      } else {
+        break;
+      }
+    }
+    left_by_last_scan_ = look_at_all ? open_.size() : std::min(left_by_last_scan_, open_.size());
   }
-  open_operations().push_back(operation);
+
+  std::map<Serial, std::shared_ptr<Operation>> open_;
+  check::RangeIndex<Serial> reads_;
+  check::RangeIndex<Serial> writes_;
+  Serial added_ = 0;
+  std::size_t left_by_last_scan_ = 0;
+};
+
+std::shared_ptr<Operation> Operation::start(const std::shared_ptr<Communicator>& communicator,
+                                            const Workload& workload, c10::Stream stream) {
+  DeadlockDetector::note_caller();
+  auto operation = std::make_shared<Operation>(communicator, workload);
+  const runtime::Lock lock;
+  const auto after = Registry::instance().add(operation);
+  for (const std::shared_ptr<const Schedule>& schedule : workload.schedules) {
+    const Slot slot = communicator->post(
+        {.schedule = schedule, .after = after, .completion = operation->completion_});
+    operation->posted_calls_.push_back({.slot = slot, .schedule = schedule});
+  }
   runtime::in_flight::add(stream, operation);
   return operation;
 }
 
-void Operation::wind_up(Communicator& communicator, Timeout patience) {
-  std::vector<std::shared_ptr<Operation>> own;
-  {
+void Operation::drain_and_close(Communicator& communicator, Timeout timeout) {
+  std::vector<std::shared_ptr<Operation>> own = [&] {
     const runtime::Lock lock;
-    std::ranges::copy_if(open_operations(), std::back_inserter(own),
-                         [&](const auto& operation) { return operation->owner_ == &communicator; });
-  }
+    return Registry::instance().unsettled_of(communicator);
+  }();
   if (std::ranges::none_of(own, [](const auto& each) { return each->abandoned_.load(); })) {
     for (const std::shared_ptr<Operation>& operation : own) {
-      if (!operation->wait_for(patience)) {
+      if (!operation->wait_for(timeout)) {
         break;
       }
     }
@@ -66,13 +133,14 @@ void Operation::wind_up(Communicator& communicator, Timeout patience) {
   }
 }
 
-Operation::Operation(const std::shared_ptr<Communicator>& communicator, const Agenda& agenda)
+Operation::Operation(const std::shared_ptr<Communicator>& communicator, const Workload& workload)
     : communicator_(communicator),
       owner_(communicator.get()),
-      accesses_(agenda.accesses),
+      accesses_(workload.accesses),
       only_collectives_(std::ranges::all_of(
-          agenda.plans, [](const auto& plan) { return plan->channel.role == Role::kCollective; })),
-      completion_(std::make_shared<Completion>(agenda.plans.size())) {}
+          workload.schedules,
+          [](const auto& schedule) { return schedule->channel.role == Role::kCollective; })),
+      completion_(std::make_shared<Completion>(workload.schedules.size())) {}
 
 void Operation::raise_failure() {
   if (const std::optional<std::string> report = failure()) {
@@ -88,8 +156,8 @@ void Operation::wait_at_most(Timeout timeout) {
   std::string missing;
   if (const std::shared_ptr<Communicator> communicator = communicator_.lock()) {
     std::set<int> ranks;
-    for (const Posting& posting : postings_) {
-      std::ranges::copy(communicator->missing(posting.slot), std::inserter(ranks, ranks.end()));
+    for (const PostedCall& posted : posted_calls_) {
+      std::ranges::copy(communicator->missing(posted.slot), std::inserter(ranks, ranks.end()));
     }
     if (!ranks.empty()) {
       missing = ", without " + communicator->group().names(std::vector(ranks.begin(), ranks.end()));
@@ -106,16 +174,16 @@ bool Operation::wait_for(Timeout timeout) {
     return true;
   }
   runtime::initialize();  // Throws in a forked child, where the wait would never end.
-  abandoned_ = true;      // Unless the wait gets to its end.
+  abandoned_ = true;      // Stays set if Ctrl-C ends the wait.
   const auto deadline = std::chrono::steady_clock::now() + timeout;
-  DeadlockWatch watch;
+  DeadlockDetector detector;
   runtime::interpreter().block([&] {
-    while (!completion_->wait_for(std::min(kGlance, timeout)) &&
+    while (!completion_->wait_for(std::min(kPollInterval, timeout)) &&
            std::chrono::steady_clock::now() < deadline) {
       runtime::interpreter().check_signals();
       // A wait that will end by itself is no deadlock.
       if (const auto communicator = timeout == kForever ? communicator_.lock() : nullptr) {
-        watch.look(*communicator, postings_);
+        detector.poll(*communicator, posted_calls_);
       }
     }
   });
@@ -123,20 +191,13 @@ bool Operation::wait_for(Timeout timeout) {
   return !abandoned_;
 }
 
-bool Operation::must_follow(const Operation& earlier) const {
-  if (owner_ == earlier.owner_ && only_collectives_ && earlier.only_collectives_) {
-    return false;  // They share a lane.
-  }
-  return std::ranges::any_of(accesses_, [&](const check::Access& own) {
-    return std::ranges::any_of(earlier.accesses_, [&](const check::Access& other) {
-      return (own.write || other.write) && own.bytes.hull().overlaps(other.bytes.hull());
-    });
-  });
+bool Operation::shares_thread_with(const Operation& other) const {
+  return owner_ == other.owner_ && only_collectives_ && other.only_collectives_;
 }
 
 std::string Operation::title() const {
-  const Plan& first = *postings_.front().plan;
-  return c10::str(first.call().name, " at ", first.place);
+  const Schedule& first = *posted_calls_.front().schedule;
+  return c10::str(first.fingerprint().name, " at ", first.place);
 }
 
 }  // namespace foothill::distributed

@@ -14,24 +14,25 @@
 
 namespace foothill::distributed {
 
-/// The plans of one call or one batch, and the device memory that they touch.
-struct Agenda {
-  std::vector<std::shared_ptr<const Plan>> plans;
+/// What an operation does: the schedules of one call or one batch, and the device memory that they
+/// touch.
+struct Workload {
+  std::vector<std::shared_ptr<const Schedule>> schedules;
   runtime::Accesses accesses;
 };
 
-/// An agenda that has been started, as the runtime and the program wait for it.
+/// A call or a batch that has been started. The runtime and the program wait for it.
 class Operation final : public runtime::in_flight::Job {
  public:
   /// It begins once every earlier operation that touches the same bytes is over.
   static std::shared_ptr<Operation> start(const std::shared_ptr<Communicator>& communicator,
-                                          const Agenda& agenda, c10::Stream stream);
+                                          const Workload& workload, c10::Stream stream);
 
   /// Waits for a communicator's operations, closes it, and warns of failures that nobody has seen.
-  /// It does not wait once the program has given up on a wait of its own.
-  static void wind_up(Communicator& communicator, Timeout patience);
+  /// It does not wait if one of the program's own waits has timed out or been interrupted.
+  static void drain_and_close(Communicator& communicator, Timeout timeout);
 
-  Operation(const std::shared_ptr<Communicator>& communicator, const Agenda& agenda);
+  Operation(const std::shared_ptr<Communicator>& communicator, const Workload& workload);
 
   bool is_done() const override { return completion_->is_done(); }
   bool is_settled() const override { return is_done() && (raised_ || !failure()); }
@@ -45,16 +46,19 @@ class Operation final : public runtime::in_flight::Job {
   int source() const { return completion_->source; }
 
  private:
+  class Registry;
+
   bool wait_for(Timeout timeout);
-  bool must_follow(const Operation& earlier) const;
+  /// If so, the two run in the order of their start without any wait.
+  bool shares_thread_with(const Operation& other) const;
   /// "all_reduce at train.py:12"
   std::string title() const;
 
   std::weak_ptr<Communicator> communicator_;
-  /// Only to be compared.
+  /// Identifies the communicator, which may have been destroyed. Never dereferenced.
   const Communicator* owner_;
   runtime::Accesses accesses_;
-  std::vector<Posting> postings_;
+  std::vector<PostedCall> posted_calls_;
   bool only_collectives_;
   std::shared_ptr<Completion> completion_;
   std::atomic<bool> raised_ = false;

@@ -17,8 +17,8 @@
 namespace foothill::distributed {
 namespace {
 
-/// Enough for peers that are on their way, and a crash still ends the job promptly.
-constexpr Timeout kPatienceAtExit = std::chrono::seconds(5);
+/// How long pending calls may take at exit: enough for slow peers, yet a crash ends the job soon.
+constexpr Timeout kTimeoutAtExit = std::chrono::seconds(5);
 
 Group group_of(const c10d::Backend& gloo, const ProcessGroupHCCL::Options& options) {
   const std::vector<std::uint64_t>& given = options.global_ranks_in_group;
@@ -40,7 +40,7 @@ const std::string& calling_line() {
 /// gloo has no connection from a rank to itself, so such sends and receives become one copy.
 void join_own_messages(std::vector<Request>& requests) {
   const auto is_own = [](const Request& request) {
-    return request.plan.channel.peer == request.rank;
+    return request.schedule.channel.peer == request.rank;
   };
   const auto first = std::ranges::find_if(requests, is_own);
   if (first != requests.end()) {
@@ -69,30 +69,31 @@ void ProcessGroupHCCL::check_driver() {
 }
 
 void ProcessGroupHCCL::close_all() {
-  const auto deadline = std::chrono::steady_clock::now() + kPatienceAtExit;
+  const auto deadline = std::chrono::steady_clock::now() + kTimeoutAtExit;
   for (const std::shared_ptr<Communicator>& communicator : Communicator::all()) {
     const auto left = deadline - std::chrono::steady_clock::now();
-    Operation::wind_up(*communicator, std::chrono::duration_cast<Timeout>(left));
+    Operation::drain_and_close(*communicator, std::chrono::duration_cast<Timeout>(left));
   }
 }
 
 ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType type,
                                                  Timeout timeout,
-                                                 c10::function_ref<void(Request&)> plan) {
+                                                 c10::function_ref<void(Request&)> build) {
   runtime::initialize();
   const std::shared_ptr<Communicator> group = communicator();
   std::vector<Request> requests;
   Request& request = requests.emplace_back(rank_, size_);
-  request.plan.name = name;
-  request.plan.place = calling_line();
+  request.schedule.name = name;
+  request.schedule.place = calling_line();
   timeout = timeout == c10d::kUnsetTimeout ? options_->timeout : timeout;
-  request.plan.timeout = timeout > Timeout::zero() ? std::min(timeout, kForever) : kForever;
+  request.schedule.timeout = timeout > Timeout::zero() ? std::min(timeout, kForever) : kForever;
   try {
-    runtime::interpreter().relay_warnings([&] { plan(request); });
+    runtime::interpreter().relay_warnings([&] { build(request); });
   } catch (const std::exception& error) {
     const std::string_view reason = message_of(error);
-    group->excuse(c10::str(request.plan.call().name, " at ", request.plan.place,
-                           " was refused: ", reason.substr(0, reason.find('\n'))));
+    group->announce_refusal(c10::str(request.schedule.fingerprint().name, " at ",
+                                     request.schedule.place,
+                                     " was refused: ", reason.substr(0, reason.find('\n'))));
     if (!batch_) {
       throw;
     }
@@ -103,7 +104,7 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType 
     batch_->requests.push_back(std::move(request));
     return {};
   }
-  const c10::Stream stream = stream_for(request.device, request.plan.channel.peer);
+  const c10::Stream stream = stream_for(request.device, request.schedule.channel.peer);
   return Work::launch(group, name, type, std::move(requests), stream);
 }
 
@@ -123,7 +124,7 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::endCoalescing() {
   bool has_collective = false;
   for (const Request& request : requests) {
     TORCH_CHECK(request.device == device, "Expecting same device across coalesced operations.");
-    has_collective |= request.plan.channel.role == Role::kCollective;
+    has_collective |= request.schedule.channel.role == Role::kCollective;
   }
   join_own_messages(requests);
   return Work::launch(communicator(),
@@ -137,7 +138,7 @@ std::uint64_t ProcessGroupHCCL::getSequenceNumberForGroup() {
 
 void ProcessGroupHCCL::shutdown() {
   if (const std::shared_ptr<Communicator> group = take_communicator()) {
-    runtime::interpreter().relay_warnings([&] { Operation::wind_up(*group, kForever); });
+    runtime::interpreter().relay_warnings([&] { Operation::drain_and_close(*group, kForever); });
   }
 }
 

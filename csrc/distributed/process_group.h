@@ -116,7 +116,7 @@ class ProcessGroupHCCL final : public c10d::Backend {
 
   /// Returns null inside a batch.
   Handle issue(const char* name, c10d::OpType type, Timeout timeout,
-               c10::function_ref<void(Request&)> plan);
+               c10::function_ref<void(Request&)> build);
   /// The group's stream for one peer's sends and receives, or with -1 for everything else.
   c10::Stream stream_for(c10::Device device, int peer);
   std::shared_ptr<Communicator> communicator();

@@ -70,7 +70,7 @@ Span Request::update(const at::Tensor& tensor, Strides strides) {
 }
 
 int Request::member(std::int64_t candidate, const char* what) const {
-  TORCH_CHECK_VALUE(candidate >= 0 && candidate < size, plan.name, ": invalid ", what, " rank ",
+  TORCH_CHECK_VALUE(candidate >= 0 && candidate < size, schedule.name, ": invalid ", what, " rank ",
                     candidate, " in a group of ", size);
   return static_cast<int>(candidate);
 }
@@ -78,10 +78,10 @@ int Request::member(std::int64_t candidate, const char* what) const {
 void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Widening widening) {
   using c10d::ReduceOp;
   TORCH_CHECK(op.op_ < ReduceOp::UNUSED, "Unhandled ReduceOp");
-  plan.op = op.op_;
-  const bool bitwise =
-      plan.op == ReduceOp::BAND || plan.op == ReduceOp::BOR || plan.op == ReduceOp::BXOR;
-  for (const auto& [spans, output, first] : plan.reductions) {
+  schedule.op = op.op_;
+  const bool bitwise = schedule.op == ReduceOp::BAND || schedule.op == ReduceOp::BOR ||
+                       schedule.op == ReduceOp::BXOR;
+  for (const auto& [spans, output, first] : schedule.reductions) {
     const at::ScalarType type = spans.front().type;
     const auto same_type = [type](const Span& span) { return span.type == type; };
     TORCH_CHECK(std::ranges::all_of(spans, same_type) && (!output || same_type(*output)),
@@ -93,39 +93,39 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
       refuse(c10::str("HCCL ", function, ": Unsupported data type ", known->unreducible_as));
     }
     if (bitwise) {
-      refuse(c10::str("Cannot use ReduceOp.", name_of(plan.op), " with HCCL"));
+      refuse(c10::str("Cannot use ReduceOp.", name_of(schedule.op), " with HCCL"));
     }
     const bool integral = c10::isIntegralType(type, /*includeBool=*/true);
-    if (plan.op == ReduceOp::PREMUL_SUM && integral) {
+    if (schedule.op == ReduceOp::PREMUL_SUM && integral) {
       refuse("PreMulSum Data type must be half, float, bfloat16 or double");
     }
-    const bool sums =
-        plan.op == ReduceOp::SUM || plan.op == ReduceOp::AVG || plan.op == ReduceOp::PREMUL_SUM;
+    const bool sums = schedule.op == ReduceOp::SUM || schedule.op == ReduceOp::AVG ||
+                      schedule.op == ReduceOp::PREMUL_SUM;
     TORCH_CHECK((integral || !bitwise) && (sums || !c10::isComplexType(type)) &&
                     (integral || c10::isFloatingType(type) || c10::isComplexType(type)),
-                "ReduceOp.", name_of(plan.op), " has no meaning for ", type, " tensors");
+                "ReduceOp.", name_of(schedule.op), " has no meaning for ", type, " tensors");
   }
-  if (plan.op != ReduceOp::PREMUL_SUM) {
+  if (schedule.op != ReduceOp::PREMUL_SUM) {
     return;
   }
   const auto* const premul = dynamic_cast<const c10d::PreMulSumSupplement*>(op.supplement_.get());
   TORCH_CHECK(premul != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
   const at::Tensor& factor = premul->tensor_factor;
   if (!factor.defined()) {
-    plan.factor = at::scalar_tensor(premul->double_factor, at::kDouble);
+    schedule.factor = at::scalar_tensor(premul->double_factor, at::kDouble);
   } else if (factor.is_cpu()) {
-    plan.factor = factor.detach().clone().squeeze();
+    schedule.factor = factor.detach().clone().squeeze();
   } else {
     add(factor, Strides::kAny, Use::kFactor);
-    plan.factor = execute::by_address(factor, c10::kCPU).squeeze();
+    schedule.factor = execute::by_address(factor, c10::kCPU).squeeze();
   }
 }
 
 void Request::absorb(const Request& other) {
-  append(plan.operands, other.plan.operands);
-  append(plan.stagings, other.plan.stagings);
-  append(plan.sends, other.plan.sends);
-  append(plan.receives, other.plan.receives);
+  append(schedule.operands, other.schedule.operands);
+  append(schedule.stagings, other.schedule.stagings);
+  append(schedule.sends, other.schedule.sends);
+  append(schedule.receives, other.schedule.receives);
   append(accesses, other.accesses);
   append(inputs, other.inputs);
   append(outputs, other.outputs);
@@ -140,9 +140,9 @@ Span Request::add(const at::Tensor& tensor, Strides strides, Use use) {
   // Reports show a call's inputs, or its outputs if it has no input of its own.
   if (use != Use::kFactor && (!written || inputs.empty())) {
     if (!written && inputs.empty()) {
-      plan.operands.clear();
+      schedule.operands.clear();
     }
-    plan.operands.push_back({.type = tensor.scalar_type(), .count = tensor.numel()});
+    schedule.operands.push_back({.type = tensor.scalar_type(), .count = tensor.numel()});
   }
   (written ? outputs : inputs).push_back(tensor);
   at::Tensor host = execute::by_address(tensor, c10::kCPU);
@@ -152,11 +152,11 @@ Span Request::add(const at::Tensor& tensor, Strides strides, Use use) {
         {.bytes = execute::footprint(tensor), .write = written, .block = tensor.storage().data()});
   }
   if (use == Use::kReadCopy || !host.is_contiguous() || host.is_conj() || host.is_neg()) {
-    plan.stagings.push_back({.alias = host,
-                             .dense = at::empty(host.sizes(), host.scalar_type()),
-                             .read = use != Use::kWrite,
-                             .written = written});
-    host = plan.stagings.back().dense;
+    schedule.stagings.push_back({.alias = host,
+                                 .dense = at::empty(host.sizes(), host.scalar_type()),
+                                 .read = use != Use::kWrite,
+                                 .written = written});
+    host = schedule.stagings.back().dense;
   }
   return {.data = static_cast<std::byte*>(host.mutable_data_ptr()),
           .count = host.numel(),
@@ -183,7 +183,7 @@ void Request::check(const at::Tensor& tensor, Strides strides) {
 }
 
 void Request::refuse(const std::string& message) const {
-  runtime::limits::refuse(plan.name, message);
+  runtime::limits::refuse(schedule.name, message);
 }
 
 }  // namespace foothill::distributed

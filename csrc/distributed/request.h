@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "distributed/plan.h"
+#include "distributed/schedule.h"
 #include "runtime/base/context.h"
 #include "runtime/streams/task.h"
 
@@ -35,7 +35,7 @@ class Request {
   /// Takes over the tensors and transfers of another request.
   void absorb(const Request& other);
 
-  Plan plan;
+  Schedule schedule;
   int rank;
   int size;
   /// Has no index until there is a tensor.

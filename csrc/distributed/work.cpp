@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/memory/allocator.h"
+#include "runtime/races/tracker.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
 
@@ -14,16 +15,16 @@ namespace foothill::distributed {
 namespace {
 
 /// A graph's steps run one after the other, so this one waits for its peers.
-runtime::NodePtr replay_of(const std::shared_ptr<Communicator>& communicator, Agenda agenda) {
-  return runtime::make_node(
-      [group = std::weak_ptr(communicator), agenda = std::move(agenda)](c10::Stream stream) {
-        const std::shared_ptr<Communicator> alive = group.lock();
-        TORCH_CHECK(alive, "foothill: this graph holds the ", agenda.plans.front()->name, " at ",
-                    agenda.plans.front()->place, ", whose process group has been destroyed.");
-        const std::shared_ptr<Operation> operation = Operation::start(alive, agenda, stream);
-        operation->wait();
-        operation->raise_failure();
-      });
+runtime::NodePtr replay_of(const std::shared_ptr<Communicator>& communicator, Workload workload) {
+  return runtime::make_node([group = std::weak_ptr(communicator),
+                             workload = std::move(workload)](c10::Stream stream) {
+    const std::shared_ptr<Communicator> alive = group.lock();
+    TORCH_CHECK(alive, "foothill: this graph holds the ", workload.schedules.front()->name, " at ",
+                workload.schedules.front()->place, ", whose process group has been destroyed.");
+    const std::shared_ptr<Operation> operation = Operation::start(alive, workload, stream);
+    operation->wait();
+    operation->raise_failure();
+  });
 }
 
 }  // namespace
@@ -31,28 +32,29 @@ runtime::NodePtr replay_of(const std::shared_ptr<Communicator>& communicator, Ag
 c10::intrusive_ptr<Work> Work::launch(const std::shared_ptr<Communicator>& communicator,
                                       const char* name, c10d::OpType type,
                                       std::vector<Request> requests, c10::Stream stream) {
-  Agenda agenda;
+  Workload workload;
   for (Request& request : requests) {
-    agenda.plans.push_back(std::make_shared<const Plan>(std::move(request.plan)));
-    agenda.accesses.append(request.accesses);
+    workload.schedules.push_back(std::make_shared<const Schedule>(std::move(request.schedule)));
+    workload.accesses.append(request.accesses);
   }
-  if (const c10::Stream current = runtime::current_stream(stream.device_index());
-      current != stream) {
+  const c10::Stream current = runtime::current_stream(stream.device_index());
+  const runtime::races::CalledOn called_on(current);
+  if (current != stream) {
     runtime::Event(current).block(stream);
   }
   std::shared_ptr<Operation> operation;
   const auto run = [&](runtime::Accesses& /*revealed*/) {
-    operation = Operation::start(communicator, agenda, stream);
+    operation = Operation::start(communicator, workload, stream);
   };
   const auto record = [&](runtime::Accesses& /*revealed*/) {
-    return replay_of(communicator, agenda);
+    return replay_of(communicator, workload);
   };
   // Before the task starts, since a blocking launch can be interrupted.
-  for (const check::Access& access : agenda.accesses) {
+  for (const check::Access& access : workload.accesses) {
     runtime::begin_use(access.block, stream);
   }
   runtime::submit(stream, {.name = name,
-                           .accesses = agenda.accesses,
+                           .accesses = workload.accesses,
                            .run = run,
                            .record = record,
                            .starts_job = true});
@@ -67,7 +69,7 @@ Work::Work(int rank, c10d::OpType type, c10::Stream stream, std::shared_ptr<Oper
     for (const std::vector<at::Tensor>* tensors : {&request.inputs, &request.outputs}) {
       for (const at::Tensor& tensor : *tensors) {
         if (tensor.numel() > 0) {
-          loans_.push_back(
+          block_uses_.push_back(
               {.storage = tensor.storage().getWeakStorageImpl(), .block = tensor.storage().data()});
         }
       }
@@ -105,7 +107,7 @@ int Work::sourceRank() const {
 
 void Work::synchronize() {
   end_.block(runtime::current_stream(stream_.device_index()));
-  end_loans();
+  end_block_uses();
   if (opType_ == c10d::OpType::BARRIER) {
     runtime::synchronize_device(stream_.device_index());
   }
@@ -123,12 +125,12 @@ bool Work::wait(Timeout timeout) {
 }
 
 /// As the vendor does, so that memory is free for reuse right after the wait.
-void Work::end_loans() {
-  const std::vector<Loan> loans = [this] {
+void Work::end_block_uses() {
+  const std::vector<BlockUse> uses = [this] {
     const std::scoped_lock lock(mutex_);
-    return std::exchange(loans_, {});
+    return std::exchange(block_uses_, {});
   }();
-  for (const auto& [weak, block] : loans) {
+  for (const auto& [weak, block] : uses) {
     if (const auto storage = weak.lock(); storage && storage->data() == block) {
       runtime::end_use(block, stream_);
     }

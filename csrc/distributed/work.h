@@ -36,19 +36,19 @@ class Work final : public c10d::Work {
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
 
  private:
-  /// A block that must not be reused under the call.
-  struct Loan {
+  /// A block that must not be reused while the call runs.
+  struct BlockUse {
     c10::weak_intrusive_ptr<c10::StorageImpl> storage;
     const void* block;
   };
 
-  void end_loans();
+  void end_block_uses();
 
   c10::Stream stream_;
   std::shared_ptr<Operation> operation_;
   runtime::Event end_;
   std::vector<at::Tensor> results_;
-  std::vector<Loan> loans_;
+  std::vector<BlockUse> block_uses_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
 };
 

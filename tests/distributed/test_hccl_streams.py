@@ -62,6 +62,46 @@ def test_it_comes_after_the_current_stream_only():
         dist.all_reduce(tensor)
 
 
+def advice(race):
+    with pytest.raises(foothill.RaceError) as caught:
+        race()
+    return str(caught.value)
+
+
+@on_ranks(2)
+def test_the_advice_names_the_streams_of_the_program():
+    side, tensor = torch.npu.Stream(), npu([1])
+    cure = f"call <stream 0>.wait_stream(<stream {side.stream_id}>)."
+    for async_op in (False, True):
+        with side:
+            work = dist.all_reduce(tensor, async_op=async_op)
+            if async_op:
+                work.wait()
+        text = advice(tensor.zero_)
+        assert f"hccl::all_reduce  stream {side.stream_id} " in text and text.endswith(cure)
+        torch.npu.synchronize()
+
+    with side:
+        work = dist.all_reduce(tensor, async_op=True)
+    assert advice(tensor.zero_).endswith("all_reduce returned, with stream 0 current.")
+    work.wait()
+    torch.npu.synchronize()
+
+    with side:
+        tensor.neg_()
+    assert advice(lambda: dist.all_reduce(tensor)).endswith(cure)
+
+
+@on_ranks(2)
+def test_the_advice_on_reuse_names_the_stream_that_called_the_collective():
+    side, tensor = torch.npu.Stream(), npu([1])
+    with side:
+        dist.all_reduce(tensor)
+    del tensor
+    text = advice(lambda: torch.zeros(1, device="npu"))
+    assert text.endswith(f"call its record_stream(<stream {side.stream_id}>).")
+
+
 @on_ranks(2)
 def test_an_async_call_returns_before_its_peers_arrive(rank):
     def start():

@@ -1,4 +1,4 @@
-#include "distributed/plan.h"
+#include "distributed/schedule.h"
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
@@ -9,7 +9,7 @@
 #include <limits>
 #include <string_view>
 
-#include "distributed/wire.h"
+#include "distributed/transport.h"
 
 namespace foothill::distributed {
 namespace {
@@ -53,7 +53,7 @@ at::Tensor joined(std::span<const Span> spans, at::ScalarType type) {
   return whole;
 }
 
-void carry_out_reduction(const Plan& plan, const Reduction& reduction, Wire& wire) {
+void execute_reduction(const Schedule& schedule, const Reduction& reduction, Transport& transport) {
   const auto& [inputs, output, first] = reduction;
   const at::ScalarType type = inputs.front().type;
   const bool in_place = inputs.size() == 1 && output && output->data == inputs.front().data &&
@@ -64,18 +64,19 @@ void carry_out_reduction(const Plan& plan, const Reduction& reduction, Wire& wir
     return;
   }
   // Flipping the top bit gives uint64 values their own order as int64 ones.
-  const bool flips = type == at::kUInt64 && (plan.op == ReduceOp::MIN || plan.op == ReduceOp::MAX);
+  const bool flips =
+      type == at::kUInt64 && (schedule.op == ReduceOp::MIN || schedule.op == ReduceOp::MAX);
   const auto flip = [&] {
     if (flips) {
       values.bitwise_xor_(std::numeric_limits<std::int64_t>::min());
     }
   };
-  if (plan.op == ReduceOp::PREMUL_SUM) {
-    values.copy_(values.mul(plan.factor));
+  if (schedule.op == ReduceOp::PREMUL_SUM) {
+    values.copy_(values.mul(schedule.factor));
   }
-  const bool sums = plan.op == ReduceOp::AVG || plan.op == ReduceOp::PREMUL_SUM;
+  const bool sums = schedule.op == ReduceOp::AVG || schedule.op == ReduceOp::PREMUL_SUM;
   flip();
-  wire.all_reduce(values, sums ? ReduceOp::SUM : plan.op, plan.timeout);
+  transport.all_reduce(values, sums ? ReduceOp::SUM : schedule.op, schedule.timeout);
   flip();
   if (!output) {
     return;
@@ -83,55 +84,57 @@ void carry_out_reduction(const Plan& plan, const Reduction& reduction, Wire& wir
   const at::Tensor target = real_tensor(*output);
   const at::Tensor result =
       values.narrow(0, first * (c10::isComplexType(type) ? 2 : 1), target.numel());
-  if (plan.op == ReduceOp::AVG) {
-    result.div_(wire.size(), result.is_floating_point() ? std::nullopt
-                                                        : std::optional<std::string_view>("trunc"));
+  if (schedule.op == ReduceOp::AVG) {
+    result.div_(transport.size(), result.is_floating_point()
+                                      ? std::nullopt
+                                      : std::optional<std::string_view>("trunc"));
   }
   if (!in_place) {
     target.copy_(result);
   }
 }
 
-void carry_out_transfers(const Plan& plan, Wire& wire) {
-  const Wire::Tag tag =
-      plan.channel.role == Role::kCollective ? Wire::Tag::kCollective : Wire::Tag::kPointToPoint;
-  std::vector<Wire::Ticket> tickets;
+void execute_transfers(const Schedule& schedule, Transport& transport) {
+  const Transport::Tag tag = schedule.channel.role == Role::kCollective
+                                 ? Transport::Tag::kCollective
+                                 : Transport::Tag::kPointToPoint;
+  std::vector<Transport::Handle> handles;
   std::vector<Span> own;
-  for (const auto& [peer, span] : plan.receives) {
-    if (peer == wire.rank()) {
+  for (const auto& [peer, span] : schedule.receives) {
+    if (peer == transport.rank()) {
       own.push_back(span);
     } else if (span.count > 0) {
-      tickets.push_back(wire.receive(peer, tag, span.bytes()));
+      handles.push_back(transport.receive(peer, tag, span.bytes()));
     }
   }
   auto target = own.begin();
-  for (const auto& [peer, span] : plan.sends) {
-    if (peer == wire.rank()) {
+  for (const auto& [peer, span] : schedule.sends) {
+    if (peer == transport.rank()) {
       std::byte* const to = (target++)->data;
       if (span.count > 0 && to != span.data) {
         std::memmove(to, span.data, span.bytes().size());
       }
     } else if (span.count > 0) {
-      tickets.push_back(wire.send(peer, tag, span.bytes()));
+      handles.push_back(transport.send(peer, tag, span.bytes()));
     }
   }
-  for (const Wire::Ticket& ticket : tickets) {
-    wire.await(ticket, plan.timeout);
+  for (const Transport::Handle& handle : handles) {
+    transport.await(handle, schedule.timeout);
   }
 }
 
-std::vector<Amount> amounts_of(std::span<const Transfer> transfers) {
-  std::vector<Amount> amounts;
+std::vector<TypedCount> counts_of(std::span<const Transfer> transfers) {
+  std::vector<TypedCount> counts;
   for (const auto& [peer, span] : transfers) {
-    amounts.push_back({.type = span.type, .count = span.count, .peer = peer});
+    counts.push_back({.type = span.type, .count = span.count, .peer = peer});
   }
-  return amounts;
+  return counts;
 }
 
 }  // namespace
 
-Call Plan::call() const {
-  std::vector<Amount> reduced;
+Fingerprint Schedule::fingerprint() const {
+  std::vector<TypedCount> reduced;
   for (const Reduction& reduction : reductions) {
     for (const Span span : reduction.inputs) {
       reduced.push_back({.type = span.type, .count = span.count});
@@ -143,11 +146,11 @@ Call Plan::call() const {
           .root = root,
           .operands = operands,
           .reduced = std::move(reduced),
-          .sent = amounts_of(sends),
-          .received = amounts_of(receives)};
+          .sent = counts_of(sends),
+          .received = counts_of(receives)};
 }
 
-void Plan::carry_out(Wire& wire) const {
+void Schedule::execute(Transport& transport) const {
   const c10::InferenceMode in_case_the_caller_was;
   for (const Staging& staging : stagings) {
     if (staging.read) {
@@ -155,9 +158,9 @@ void Plan::carry_out(Wire& wire) const {
     }
   }
   for (const Reduction& reduction : reductions) {
-    carry_out_reduction(*this, reduction, wire);
+    execute_reduction(*this, reduction, transport);
   }
-  carry_out_transfers(*this, wire);
+  execute_transfers(*this, transport);
   for (const Staging& staging : stagings) {
     if (staging.written) {
       staging.alias.copy_(staging.dense);

@@ -20,8 +20,8 @@ constexpr Role counterpart(Role role) {
   return role == Role::kSend ? Role::kReceive : Role::kSend;
 }
 
-/// A rank's calls in one channel meet its peers' in the order of calling. As in HCCL, tags play no
-/// part.
+/// A rank's calls in one channel are matched with its peers' in the order of calling. As in HCCL,
+/// tags play no part.
 struct Channel {
   Role role = Role::kCollective;
   /// For a send or a receive.
@@ -36,15 +36,16 @@ struct Slot {
   std::int64_t number;
 };
 
-struct Amount {
+struct TypedCount {
   c10::ScalarType type;
   std::int64_t count;
   /// For what is sent or received.
   int peer = -1;
 };
 
-/// What a rank tells its peers about a call. Ranks are numbered within the group.
-struct Call {
+/// Describes a call, so that the ranks can compare theirs before any data moves. Ranks are numbered
+/// within the group.
+struct Fingerprint {
   std::string name;
   /// `file:line`
   std::string place;
@@ -52,13 +53,13 @@ struct Call {
   std::string reduce_op;
   int root = -1;
   /// The tensors as the caller would name them. They are shown, and not compared.
-  std::vector<Amount> operands;
-  std::vector<Amount> reduced;
-  std::vector<Amount> sent;
-  std::vector<Amount> received;
+  std::vector<TypedCount> operands;
+  std::vector<TypedCount> reduced;
+  std::vector<TypedCount> sent;
+  std::vector<TypedCount> received;
 
   std::string encode() const;
-  static Call decode(std::string_view bytes);
+  static Fingerprint decode(std::string_view bytes);
 };
 
 }  // namespace foothill::distributed

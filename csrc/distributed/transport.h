@@ -13,37 +13,37 @@ namespace foothill::distributed {
 
 /// A connected gloo group, and a way to end every wait on it. Thread safe.
 ///
-/// Between two ranks, the sends with one tag meet the receives in the order of posting. The bytes
-/// and the ticket must live until `await` has returned, or the wire is cut.
-class Wire {
+/// Between two ranks, the sends with one tag match the receives in the order of posting. The bytes
+/// and the handle must live until `await` has returned, or the transport is closed.
+class Transport {
  public:
   enum class Tag : std::uint8_t { kFrame, kOverflow, kCollective, kPointToPoint, kUnused };
-  using Ticket = c10::intrusive_ptr<c10d::Work>;
+  using Handle = c10::intrusive_ptr<c10d::Work>;
 
-  explicit Wire(c10::intrusive_ptr<c10d::Backend> gloo);
-  Wire(const Wire&) = delete;
-  Wire& operator=(const Wire&) = delete;
-  ~Wire();
+  explicit Transport(c10::intrusive_ptr<c10d::Backend> gloo);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
 
   int rank() const { return gloo_->getRank(); }
   int size() const { return gloo_->getSize(); }
 
-  Ticket send(int peer, Tag tag, std::span<std::byte> bytes);
-  Ticket receive(int peer, Tag tag, std::span<std::byte> bytes);
+  Handle send(int peer, Tag tag, std::span<std::byte> bytes);
+  Handle receive(int peer, Tag tag, std::span<std::byte> bytes);
   /// Throws if the connection has ended. At the timeout, gloo ends them all.
-  void await(const Ticket& ticket, Timeout timeout);
+  void await(const Handle& handle, Timeout timeout);
 
   /// In place, on a flat CPU tensor. One at a time.
   void all_reduce(const at::Tensor& tensor, c10d::ReduceOp op, Timeout timeout);
 
   /// Ends every connection for good. The peers notice at once.
-  void cut();
+  void disconnect();
 
  private:
   c10::intrusive_ptr<c10d::Backend> gloo_;
   std::mutex mutex_;
   std::set<c10d::Work*> awaited_;
-  std::atomic<bool> is_cut_ = false;
+  std::atomic<bool> is_disconnected_ = false;
   std::atomic<bool> is_stuck_ = false;
 };
 

@@ -9,12 +9,12 @@
 #include <torch/csrc/distributed/c10d/Types.hpp>
 #include <vector>
 
-#include "distributed/call.h"
 #include "distributed/completion.h"
+#include "distributed/fingerprint.h"
 
 namespace foothill::distributed {
 
-class Wire;
+class Transport;
 
 /// Consecutive elements that the host can reach.
 struct Span {
@@ -41,7 +41,7 @@ struct Reduction {
   std::int64_t first = 0;
 };
 
-/// A dense copy that stands in for a tensor whose own bytes will not do.
+/// A dense copy that is used in place of a tensor, because of its strides or an overlap.
 struct Staging {
   at::Tensor alias;
   at::Tensor dense;
@@ -49,15 +49,16 @@ struct Staging {
   bool written;
 };
 
-/// All that one call does. It knows device memory by address only, so a graph can run it again.
-struct Plan {
+/// The copies, reductions and transfers that make up one call. It refers to device memory by
+/// address only, so a graph can run it again.
+struct Schedule {
   /// "hccl::all_reduce", and so on. Must live for ever.
   const char* name = nullptr;
   std::string place;
   Timeout timeout{};
   Channel channel;
   int root = -1;
-  std::vector<Amount> operands;
+  std::vector<TypedCount> operands;
 
   std::vector<Staging> stagings;
   std::vector<Transfer> sends;
@@ -67,9 +68,9 @@ struct Plan {
   /// For PREMUL_SUM: a CPU tensor without dimensions.
   at::Tensor factor;
 
-  Call call() const;
+  Fingerprint fingerprint() const;
   /// Moves the bytes, once the ranks agree.
-  void carry_out(Wire& wire) const;
+  void execute(Transport& transport) const;
 };
 
 const char* name_of(c10d::ReduceOp::RedOpType op);

@@ -1,4 +1,4 @@
-#include "distributed/wire.h"
+#include "distributed/transport.h"
 
 #include <ATen/ops/from_blob.h>
 #include <c10/util/ScopeExit.h>
@@ -17,20 +17,20 @@ std::vector<at::Tensor> as_tensors(std::span<std::byte> bytes) {
 
 }  // namespace
 
-Wire::Wire(c10::intrusive_ptr<c10d::Backend> gloo) : gloo_(std::move(gloo)) {}
+Transport::Transport(c10::intrusive_ptr<c10d::Backend> gloo) : gloo_(std::move(gloo)) {}
 
-Wire::~Wire() {
+Transport::~Transport() {
   if (is_stuck_) {
     std::ignore = gloo_.release();  // Its destructor would wait for the thread that is stuck.
   }
 }
 
-Wire::Ticket Wire::send(int peer, Tag tag, std::span<std::byte> bytes) {
+Transport::Handle Transport::send(int peer, Tag tag, std::span<std::byte> bytes) {
   std::vector<at::Tensor> tensors = as_tensors(bytes);
   return gloo_->send(tensors, peer, static_cast<int>(tag));
 }
 
-Wire::Ticket Wire::receive(int peer, Tag tag, std::span<std::byte> bytes) {
+Transport::Handle Transport::receive(int peer, Tag tag, std::span<std::byte> bytes) {
   std::vector<at::Tensor> tensors = as_tensors(bytes);
   return gloo_->recv(tensors, peer, static_cast<int>(tag));
 }
@@ -38,32 +38,32 @@ Wire::Ticket Wire::receive(int peer, Tag tag, std::span<std::byte> bytes) {
 // Note [Half a message]
 // When a connection ends, gloo wakes those who wait for a message that has not begun, but not those
 // whose message is under way. They would sleep until their timeout.
-void Wire::await(const Ticket& ticket, Timeout timeout) {
+void Transport::await(const Handle& handle, Timeout timeout) {
   {
     const std::scoped_lock lock(mutex_);
-    TORCH_CHECK(!is_cut_, "The connections are closed.");
-    awaited_.insert(ticket.get());
+    TORCH_CHECK(!is_disconnected_, "The connections are closed.");
+    awaited_.insert(handle.get());
   }
   const auto forget = c10::make_scope_exit([&] {
     const std::scoped_lock lock(mutex_);
-    awaited_.erase(ticket.get());
+    awaited_.erase(handle.get());
   });
-  TORCH_CHECK(ticket->wait(timeout), "The connections are closed.");
+  TORCH_CHECK(handle->wait(timeout), "The connections are closed.");
 }
 
-void Wire::all_reduce(const at::Tensor& tensor, c10d::ReduceOp op, Timeout timeout) {
+void Transport::all_reduce(const at::Tensor& tensor, c10d::ReduceOp op, Timeout timeout) {
   std::vector<at::Tensor> tensors = {tensor};
-  const Ticket work = gloo_->allreduce(tensors, {.reduceOp = std::move(op), .timeout = timeout});
+  const Handle work = gloo_->allreduce(tensors, {.reduceOp = std::move(op), .timeout = timeout});
   const auto done = std::make_shared<Completion>(1);
   const auto future = work->getFuture();
   future->addCallback([done](c10::ivalue::Future& /*future*/) { done->finish(std::nullopt); });
-  // After a cut, gloo gets a second to leave the tensor alone. See Note [Half a message].
-  Timeout patience = std::chrono::seconds(1);
-  while (!done->wait_for(kGlance)) {
-    if (is_cut_) {
-      patience -= kGlance;
+  // After `disconnect`, gloo gets a second to leave the tensor alone. See Note [Half a message].
+  Timeout time_left = std::chrono::seconds(1);
+  while (!done->wait_for(kPollInterval)) {
+    if (is_disconnected_) {
+      time_left -= kPollInterval;
     }
-    if (patience <= Timeout::zero()) {
+    if (time_left <= Timeout::zero()) {
       is_stuck_ = true;
       TORCH_CHECK(false, "The connections are closed.");
     }
@@ -71,9 +71,9 @@ void Wire::all_reduce(const at::Tensor& tensor, c10d::ReduceOp op, Timeout timeo
   future->waitAndThrow();
 }
 
-void Wire::cut() {
+void Transport::disconnect() {
   const std::scoped_lock lock(mutex_);
-  if (is_cut_) {
+  if (is_disconnected_) {
     return;
   }
   // gloo closes its connections only when a wait times out, so wait for what nobody sends.
@@ -87,7 +87,7 @@ void Wire::cut() {
       continue;  // That one may have been closed already, which leaves the others open.
     }
   }
-  is_cut_ = true;
+  is_disconnected_ = true;
   for (c10d::Work* work : awaited_) {
     work->abort();
   }

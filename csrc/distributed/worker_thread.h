@@ -10,7 +10,7 @@
 namespace foothill::distributed {
 
 /// A thread that runs jobs in turn. They must not throw. The destructor waits for them all.
-class Lane {
+class WorkerThread {
  public:
   void push(std::function<void()> job) {
     {
