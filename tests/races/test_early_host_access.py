@@ -56,7 +56,7 @@ READS = {
     "sum": lambda t: t.sum(),
     "clone": lambda t: t.clone(),
     "convert": lambda t: t.double(),
-    "cat": lambda t: torch.cat([torch.ones(1), t]),
+    "cat": lambda t: torch.cat([torch.ones(0), t]),
     "matmul": lambda t: t[None] @ t[:, None],
     "index": lambda t: t[[0, 2]],
     "an unlisted op": lambda t: torch.nn.functional.avg_pool1d(t[None], 2),
@@ -110,6 +110,7 @@ def test_views_and_metadata_are_no_access(target):
     arrays += [np.reshape(target.numpy(), (2, -1)), target.numpy().astype("f4", copy=False)]
     torch.zeros_like(target), target.new_ones(2), np.empty_like(arrays[0]), target.to("meta")
     torch.ones(1).expand_as(target), target.is_set_to(target), target[:1] + torch.ones(0)
+    target.copy_(target.detach())
     target[[]], target.numpy()[[]], torch.empty(0).set_(target), memoryview(arrays[0])
     torch.npu.synchronize()
     assert all((each == 1).all() for each in views + arrays)
@@ -214,6 +215,11 @@ def test_an_array_over_pinned_memory_acts_like_any_other():
     assert np.add(array, 1, out=array) is array and array.mean() == 3.5
     assert type(unrelated.numpy()) is np.ndarray
     torch.npu.synchronize()
+
+
+def test_such_an_array_can_enter_a_compiled_function():
+    double = torch.compile(lambda array: array * 2, backend="eager", fullgraph=True)
+    assert double(torch.ones(2).pin_memory().numpy()).tolist() == [2, 2]
 
 
 START = """

@@ -126,6 +126,20 @@ check::Footprint bytes_of(const at::Tensor& tensor) {
                                      tensor.strides());
 }
 
+/// One empty operand can empty the whole op, unless it is an output or in a list, as in `cat`. A
+/// copy of a tensor to itself does nothing either.
+bool may_do_nothing(const c10::FunctionSchema& schema, c10::ArrayRef<TensorArgument> tensors) {
+  if (schema.name() == "aten::copy_" && tensors.size() == 2 &&
+      tensors[0].tensor->const_data_ptr() == tensors[1].tensor->const_data_ptr()) {
+    return true;
+  }
+  return std::ranges::any_of(tensors, [&](const TensorArgument& each) {
+    const c10::Argument& argument = schema.arguments().at(each.position);
+    return each.tensor->numel() == 0 && !argument.is_out() &&
+           *argument.type() != *c10::ListType::ofTensors();
+  });
+}
+
 /// PyTorch destroys it when the op has run.
 struct ObservedCall final : at::ObserverContext {
   std::list<pinned_copies::RunningOp> arguments;
@@ -167,10 +181,7 @@ std::unique_ptr<at::ObserverContext> before_op(const at::RecordFunction& call) {
     const c10::AliasInfo* alias = schema.at(each.position).alias_info();
     return alias != nullptr && alias->isWrite();
   };
-  // One empty operand can empty the whole op.
-  const bool may_do_nothing = std::ranges::any_of(tensors, [&](const TensorArgument& each) {
-    return each.tensor->numel() == 0 && !schema.at(each.position).is_out();
-  });
+  const bool may_skip = may_do_nothing(op->schema(), tensors);
   auto observed = std::make_unique<ObservedCall>();
   const char* const op_name = lasting_name(op->schema().name());
   const Site site = interpreter().current_site();
@@ -181,8 +192,7 @@ std::unique_ptr<at::ObserverContext> before_op(const at::RecordFunction& call) {
     const check::Footprint bytes = bytes_of(*each.tensor);
     observed->arguments.emplace_back(
         pinned_copies::RunningOp::Entry{.op = op_name, .site = site, .bytes = bytes.hull()});
-    if (const auto coverage = coverage_of(*op, schema.at(each.position));
-        coverage && !may_do_nothing) {
+    if (const auto coverage = coverage_of(*op, schema.at(each.position)); coverage && !may_skip) {
       pinned_copies::check_host_access(
           op_name, {.bytes = bytes, .write = is_written(each), .coverage = *coverage});
     }

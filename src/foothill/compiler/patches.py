@@ -35,6 +35,25 @@ def _extend_dynamo(_module: Any) -> None:
 
 
 @PATCHES.add(
+    "torch._dynamo.variables.builder.VariableBuilder._type_dispatch", after="torch._dynamo"
+)
+def _trace_pinned_arrays(dynamo: Any) -> None:
+    """Dynamo knows an array by its exact type, and `.numpy()` of pinned memory is a subclass."""
+    builder = dynamo.variables.builder.VariableBuilder
+    original = builder._type_dispatch
+
+    def _type_dispatch(_class: type) -> Any:
+        table = original()
+        if dynamo.utils.np and (wrap := table.get(dynamo.utils.np.ndarray)):
+            from foothill.npu._checked_array import PinnedArray
+
+            table[PinnedArray] = wrap
+        return table
+
+    builder._type_dispatch = classmethod(_type_dispatch)
+
+
+@PATCHES.add(
     "torch._inductor.compile_fx.compile_fx",
     "torch._inductor.codegen.common.custom_backend_*",
     "torch._inductor.codegen.common.device_codegens",

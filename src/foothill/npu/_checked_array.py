@@ -32,7 +32,7 @@ _FUNCTIONS_THAT_READ = frozenset(
 )
 
 
-class PinnedArray(np.ndarray):  # type: ignore[type-arg]
+class PinnedArray(np.ndarray):
     """An `ndarray` over pinned memory, whose use is checked against the pending downloads."""
 
     def __getitem__(self, key: Any) -> Any:

@@ -95,8 +95,8 @@ def _check_reads_of_pinned_memory() -> None:
 
         return array.view(PinnedArray)
 
-    torch.Tensor.tolist = tolist  # type: ignore[method-assign]
-    torch.Tensor.numpy = numpy  # type: ignore[method-assign]
+    torch.Tensor.tolist = tolist  # type: ignore[method-assign, assignment]
+    torch.Tensor.numpy = numpy  # type: ignore[method-assign, assignment]
 
 
 @PATCHES.add("torch.ops.npu")
