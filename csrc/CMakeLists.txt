@@ -29,6 +29,8 @@ add_layer(execute USES rules runtime/memory runtime/numerics)
 add_layer(aten USES execute runtime/backend)
 add_layer(distributed USES execute)
 add_layer(vendor_ops USES execute)
+# The vendor's ops register themselves. Nothing refers to their objects, so a linker would drop them.
+set(all_vendor_ops "$<LINK_LIBRARY:WHOLE_ARCHIVE,foothill_vendor_ops>")
 
 # Its loop should be vectorised, but a fused multiply-add in only some lanes would change the bits.
 set_source_files_properties(aten/invariant_matmul.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
@@ -36,7 +38,7 @@ set_source_files_properties(aten/invariant_matmul.cpp PROPERTIES COMPILE_OPTIONS
 Python_add_library(_C MODULE WITH_SOABI)
 target_folder(_C bindings EXCEPT machine.cpp)
 target_link_libraries(_C PRIVATE
-  foothill_aten foothill_distributed foothill_runtime_graphs foothill_vendor_ops torch_python)
+  foothill_aten foothill_distributed foothill_runtime_graphs ${all_vendor_ops} torch_python)
 
 # What the command line needs before, or without, PyTorch.
 Python_add_library(_machine MODULE WITH_SOABI bindings/machine.cpp)

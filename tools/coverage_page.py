@@ -1,7 +1,8 @@
 """Writes docs/coverage.md, by looking up each name of vendor_names.csv in the running Foothill.
 
 That file lists the vendor's public names and the names that other projects call. `used_by` says
-which projects, and `no_effect` why a name does nothing here.
+which projects, and `no_effect` why a name does nothing here. The vendor's ops need no row there:
+they are read from their definitions.
 """
 
 import csv
@@ -11,6 +12,10 @@ import sys
 import textwrap
 from collections import defaultdict
 from pathlib import Path
+
+import torch_npu  # noqa: F401  It installs the ops.
+
+from foothill.ops import definitions
 
 PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
 STATES = IMPLEMENTED, NO_EFFECT, MISSING = "Implemented", "No effect", "Missing"
@@ -32,6 +37,7 @@ INTRODUCTION = """\
 
 `make coverage-page` writes this page by looking up each name of `tools/vendor_names.csv`.
 That list has the public names of `torch_npu`, and the names that the projects below call.
+[The vendor's ops](#the-vendors-ops) are described from their definitions.
 
 - **Implemented**: the name is there and does its job. Its limits are on the page for its topic.
 - **No effect**: the name is accepted, and changes nothing on the emulator.
@@ -46,7 +52,10 @@ project calls by that spelling.
 
 def vendor_names():
     with Path(__file__).with_name("vendor_names.csv").open(newline="") as file:
-        return list(csv.DictReader(file))
+        rows = {row["name"]: row for row in csv.DictReader(file)}
+    for name in (f"torch_npu.{op}" for op in definitions.public()):
+        rows.setdefault(name, {"name": name, "used_by": "", "no_effect": ""})
+    return [rows[name] for name in sorted(rows)]
 
 
 def exists(name):
@@ -99,6 +108,30 @@ def describe(section, rows):
             yield textwrap.fill(f"**{state}:** {', '.join(map(short, chosen))}", 100) + "\n"
 
 
+def describe_op(name, overloads):
+    def union(field):
+        return dict.fromkeys(item for each in overloads for item in getattr(each, field))
+
+    def code(names):
+        return ", ".join(f"`{name}`" for name in names)
+
+    notes = [
+        union("writes") and f"Writes {code(union('writes'))}.",
+        union("chips") and f"Only on {', '.join(union('chips'))}.",
+        any(each.has_collective for each in overloads) and "Has a collective.",
+        any(each.has_sharding for each in overloads) and "Has sharding rules.",
+    ]
+    summary = definitions.summary(overloads).replace("|", r"\|")
+    return [f"`{name}`", summary, code(union("gradients")), " ".join(filter(None, notes))]
+
+
+def describe_ops():
+    yield "## The vendor's ops\n"
+    yield "[Fused ops](fused-ops.md) has what they share, and what some of them lack.\n"
+    rows = [describe_op(*op) for op in definitions.public().items()]
+    yield table(["Op", "Results", "Gradients for", "Notes"], rows)
+
+
 def render():
     sections, projects = {section: [] for section in SECTIONS}, defaultdict(list)
     for row in vendor_names():
@@ -112,6 +145,7 @@ def render():
         INTRODUCTION,
         table(["Names in", *STATES], by_section),
         table(["Names called by", *STATES], by_project),
+        *describe_ops(),
         *(part for section, rows in sections.items() for part in describe(section, rows)),
     ]
     return "\n".join(parts)

@@ -20,6 +20,7 @@ void bind_hccl(pybind11::module_& module);
 void bind_host_access(pybind11::module_& module);
 void bind_memory(pybind11::module_& module);
 void bind_trace(pybind11::module_& module);
+void bind_vendor_ops(pybind11::module_& module);
 void bind_findings(pybind11::module_& module);
 void bind_interpreter(pybind11::module_& module);
 void bind_compiled_kernels(pybind11::module_& module);

@@ -13,8 +13,8 @@
 #include "runtime/numerics/generator.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
-#include "vendor_ops/formats.h"
-#include "vendor_ops/install.h"
+#include "vendor_ops/framework/registry.h"
+#include "vendor_ops/storage/formats.h"
 
 namespace foothill::bindings {
 namespace {

@@ -8,6 +8,7 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_hccl(module);
   foothill::bindings::bind_memory(module);
   foothill::bindings::bind_trace(module);
+  foothill::bindings::bind_vendor_ops(module);
   foothill::bindings::bind_findings(module);
   foothill::bindings::bind_host_access(module);
   foothill::bindings::bind_interpreter(module);

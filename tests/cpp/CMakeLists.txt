@@ -37,10 +37,12 @@ add_sanitized_tests(tsan thread)
 set_target_properties(tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(runtime_tests
-  allocator_test.cpp block_cache_test.cpp copy_test.cpp on_the_double.cpp records_test.cpp)
+  allocator_test.cpp block_cache_test.cpp copy_test.cpp on_the_double.cpp records_test.cpp
+  vendor_ops_test.cpp)
 set_target_properties(runtime_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_RELOCATABLE ON)
 # Optimising these would take longer than running them.
 target_compile_options(runtime_tests PRIVATE -O0)
-target_link_libraries(runtime_tests PRIVATE foothill_aten GTest::gtest_main ${cann_double})
+target_link_libraries(runtime_tests PRIVATE
+  foothill_aten foothill_vendor_ops GTest::gtest_main ${cann_double})
 
 gtest_discover_tests(runtime_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

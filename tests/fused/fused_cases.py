@@ -1,4 +1,8 @@
-"""One call of each op, with its formula, for the tests of what all ops have in common."""
+"""The table of cases: at least one row for each op, from which the tests of every op follow.
+
+A row's name is the op's name without `npu_`. Further rows of an op add words to that. A backward op
+needs no row, since the rows of its forward op reach it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,18 +14,29 @@ import torch
 import torch_npu
 from torch.utils._pytree import tree_leaves
 
+from foothill.ops import definitions
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+# What `get_hccl_comm_name` gives for the group of one rank that conftest.py starts.
+HCOM = "group_name_0"
+
 
 @dataclass
 class Case:
+    # Calls the op. If that writes its arguments, this returns them.
     op: Callable
+    # The same results from CPU tensors in float64.
     formula: Callable
     # Makes the tensor arguments for a number of tokens. Those in float64 take the dtype under test.
     arguments: Callable
-    has_gradient: bool = True
+    # The places of the results that have gradients.
+    differentiable: tuple = (0,)
+    dtypes: tuple = FLOATS
 
-    def on_device(self, tokens=6, dtype=torch.float32, requires_grad=False):
+    def on_device(self, tokens=6, dtype=None, requires_grad=False):
+        requires_grad = requires_grad and bool(self.differentiable)
         return [
-            tensor.to(dtype).npu().requires_grad_(requires_grad and self.has_gradient)
+            tensor.to(dtype or self.dtypes[0]).npu().requires_grad_(requires_grad)
             if tensor.dtype == torch.float64
             else tensor.npu()
             for tensor in self.arguments(tokens)
@@ -45,7 +60,8 @@ def gradients(result, arguments):
     """Against a fixed incoming gradient that every dtype holds exactly."""
     incoming = (torch.arange(result.numel()) % 7 - 3).view(result.shape) / 4
     inputs = [argument for argument in arguments if argument.requires_grad]
-    return torch.autograd.grad(result, inputs, incoming.to(result.device, result.dtype))
+    incoming = incoming.to(result.device, result.dtype)
+    return torch.autograd.grad(result, inputs, incoming, materialize_grads=True)
 
 
 def assert_near(actual, expected, dtype=torch.float32):
@@ -64,9 +80,12 @@ def normal(*shape):
     return torch.randn(shape, dtype=torch.float64)
 
 
-def case(name, arguments, has_gradient=True, **options):
-    op, formula = getattr(torch_npu, f"npu_{name}"), getattr(formulas, name)
-    return Case(partial(op, **options), partial(formula, **options), arguments, has_gradient)
+def case(name, arguments, differentiable=(0,), formula=None, dtypes=FLOATS, **options):
+    """A row for an op that takes its tensors first. By default the formula has the op's name."""
+    op, formula = getattr(torch_npu, f"npu_{name}"), formula or getattr(formulas, name)
+    return Case(
+        partial(op, **options), partial(formula, **options), arguments, differentiable, dtypes
+    )
 
 
 def attend(query, key, value, mask):
@@ -86,14 +105,32 @@ def route(x, experts):
     return torch_npu.npu_moe_init_routing_v2(x, experts, expert_num=4)[:2]
 
 
-def signs_by_numpy(x):
-    bits = np.unpackbits(np.packbits(x.numpy() >= 0, bitorder="little"), bitorder="little")
-    return torch.from_numpy(bits * 2.0 - 1).view(2, -1)
+def packed_by_numpy(x, size):
+    negative = np.packbits(x.numpy() < 0, bitorder="little")
+    real = np.packbits(np.ones(len(x), bool), bitorder="little")
+    return torch.from_numpy(~negative & real).view(size, -1)
 
 
-def through_sign_bits(x):
-    packed = torch_npu.npu_sign_bits_pack(x.half(), 1)
-    return torch_npu.npu_sign_bits_unpack(packed.view(-1), 2, torch.float32)
+def unpacked_by_numpy(x, size, dtype):
+    return torch.from_numpy(np.unpackbits(x.numpy(), bitorder="little") * 2.0 - 1).view(size, -1)
+
+
+def adam(grad, *state):
+    return torch_npu.npu_apply_adam(0.6, 0.7, 0.1, 0.8, 0.9, 0.01, grad, False, None, out=state)
+
+
+def adam_w(grad, *state):
+    settings = (0.5, 0.5, 0.1, 0.1, 0.9, 0.9, 1e-3)
+    return torch_npu.npu_apply_adam_w(*settings, grad, None, None, None, out=state)
+
+
+def optimizer_arguments(n):
+    return [normal(n), normal(n), normal(n), normal(n).abs() + 1]
+
+
+def scatter_arguments(n):
+    indices = torch.stack([torch.randperm(n + 2)[:n], torch.randint(3, (n,))], 1)
+    return [normal(n + 2, 3, 4), indices, normal(n, 4)]
 
 
 def losses(n):
@@ -119,13 +156,11 @@ CASES = {
     ),
     "rms_norm of all axes": case("rms_norm", lambda n: [normal(n), normal(n)]),
     "rms_norm with float32 gamma": case("rms_norm", lambda n: [normal(n, 8), torch.randn(8)]),
-    "add_rms_norm": case("add_rms_norm", lambda n: [normal(n, 8), normal(n, 8), normal(8)], False),
+    "add_rms_norm": case("add_rms_norm", lambda n: [normal(n, 8), normal(n, 8), normal(8)], ()),
     "gelu": case("gelu", lambda n: [normal(n, 8)]),
     "gelu by tanh": case("gelu", lambda n: [normal(n, 8)], approximate="tanh"),
-    "fast_gelu": case("fast_gelu", lambda n: [normal(n, 8)]),
-    "fast_gelu by its old name": Case(
-        torch_npu.fast_gelu, formulas.fast_gelu, lambda n: [normal(n)]
-    ),
+    "npu_fast_gelu": case("fast_gelu", lambda n: [normal(n, 8)]),
+    "fast_gelu": Case(torch_npu.fast_gelu, formulas.fast_gelu, lambda n: [normal(n)]),
     "swiglu": case("swiglu", lambda n: [normal(n, 8)]),
     "swiglu along an axis": case("swiglu", lambda n: [normal(3, 4, n)], dim=1),
     "geglu": case("geglu", lambda n: [normal(n, 8)]),
@@ -164,17 +199,73 @@ CASES = {
     "moe_token_unpermute with dropped rows": case(
         "moe_token_unpermute", lambda n: [normal(n, 8), shuffled(2 * n), normal(n, 2)]
     ),
-    "moe_init_routing_v2": Case(route, formulas.moe_token_permute, choices, False),
+    "moe_init_routing_v2": Case(route, formulas.moe_token_permute, choices, ()),
     "grouped_matmul": Case(
         multiply_groups,
         formulas.grouped_matmul,
-        lambda n: [normal(n, 8), normal(3, 8, 4), torch.tensor([2, 2, n])],
-        False,
+        lambda n: [normal(n, 8), normal(3, 8, 4), torch.tensor([n // 3, n // 3, n])],
+        (),
     ),
     "fusion_attention": Case(
         attend,
         lambda q, k, v, mask: formulas.attention(q, k, v, excluded=mask)[0],
         attention_arguments,
     ),
-    "sign_bits": Case(through_sign_bits, signs_by_numpy, lambda n: [normal(3 * n).round()], False),
+    "sign_bits_pack": case(
+        "sign_bits_pack", lambda n: [normal(3 * n).round()], (), packed_by_numpy, FLOATS[:2], size=1
+    ),
+    "sign_bits_unpack": case(
+        "sign_bits_unpack",
+        lambda n: [torch.randint(256, (n,), dtype=torch.uint8)],
+        (),
+        unpacked_by_numpy,
+        FLOATS[:1],
+        size=2,
+        dtype=torch.float32,
+    ),
+    "apply_adam": Case(adam, partial(formulas.adam, nesterov=False), optimizer_arguments, ()),
+    "apply_adam_w": Case(adam_w, formulas.adam_w, optimizer_arguments, ()),
+    "add_layer_norm": case(
+        "add_layer_norm", lambda n: [normal(2, n, 8), normal(2, n, 8), normal(8), normal(8)], (0, 3)
+    ),
+    "add_layer_norm of two axes": case(
+        "add_layer_norm", lambda n: [*normal(2, n, 3, 4), *normal(2, 3, 4)], (0, 3), epsilon=0.5
+    ),
+    "scatter_nd_update": case("scatter_nd_update", scatter_arguments, ()),
+    "scatter_nd_update_": case(
+        "scatter_nd_update_", scatter_arguments, (), formulas.scatter_nd_update
+    ),
+    "mm_all_reduce_base": Case(
+        lambda x, w, bias, x3: torch_npu.npu_mm_all_reduce_base(x, w, HCOM, bias=bias, x3=x3),
+        lambda x, w, bias, x3: x @ w + bias + x3,
+        lambda n: [normal(n, 8) / 4, normal(8, 4), normal(4), normal(n, 4)],
+        (),
+        FLOATS[1:],
+    ),
+    "format_cast": case(
+        "format_cast", lambda n: [normal(n, 8)], (0,), lambda x, **_: x, acl_format=0
+    ),
+    "format_cast_": case(
+        "format_cast_", lambda n: [normal(n, 8)], (), lambda x, **_: x, acl_format=0
+    ),
+    "get_npu_format": Case(
+        lambda x: x + torch.ops.npu.get_npu_format(x), lambda x: x + 2, lambda n: [normal(n, 8)]
+    ),
 }
+
+
+def op_name(row):
+    """The name in `torch_npu` of the op that a row is for."""
+    word = row.split()[0]
+    return word if word in DEFINITIONS else f"npu_{word}"
+
+
+def definition_of(row):
+    """The overload of the row's op that has a kernel, if any has."""
+    return max(DEFINITIONS[op_name(row)], key=lambda overload: bool(overload.kernel))
+
+
+DEFINITIONS = definitions.public()
+ONE_OF_EACH = [row for row in CASES if " " not in row]
+# The other ops only call other ops.
+WITH_KERNELS = [row for row in CASES if definition_of(row).kernel]

@@ -16,6 +16,12 @@ def add_rms_norm(x1, x2, gamma, epsilon=1e-6):
     return *rms_norm(x1 + x2, gamma, epsilon), x1 + x2
 
 
+def add_layer_norm(x1, x2, gamma, beta, epsilon=1e-5):
+    x = x1 + x2
+    variance, mean = torch.var_mean(x.flatten(-gamma.dim()), -1, correction=0, keepdim=True)
+    return F.layer_norm(x, gamma.shape, gamma, beta, epsilon), mean, (variance + epsilon) ** -0.5, x
+
+
 def gelu(x, approximate="none"):
     if approximate == "none":
         return x * (1 + torch.erf(x / math.sqrt(2))) / 2
@@ -69,6 +75,26 @@ def moe_token_unpermute(permuted, sorted_indices, probs=None):
 def grouped_matmul(x, weight, group_list):
     ends = group_list.tolist()
     return torch.cat([x[a:b] @ w for a, b, w in zip([0, *ends], ends, weight, strict=False)])
+
+
+def scatter_nd_update(x, indices, updates):
+    result = x.clone()
+    for coordinates, update in zip(indices.tolist(), updates, strict=True):
+        result[tuple(coordinates)] = update
+    return result
+
+
+def adam(grad, var, m, v, nesterov):
+    """With lr 0.1, betas 0.8 and 0.9, their powers 0.6 and 0.7, and epsilon 0.01."""
+    m, v = 0.8 * m + 0.2 * grad, 0.9 * v + 0.1 * grad * grad
+    direction = 0.8 * m + 0.2 * grad if nesterov else m
+    return var - 0.1 * 0.3**0.5 / 0.4 * direction / (v.sqrt() + 0.01), m, v
+
+
+def adam_w(grad, var, m, v):
+    """With lr and decay 0.1, both betas 0.9, their powers 0.45, and epsilon 0.001."""
+    m, v = 0.9 * m + 0.1 * grad, 0.9 * v + 0.1 * grad * grad
+    return 0.99 * var - 0.1 * (m / 0.55) / ((v / 0.55).sqrt() + 1e-3), m, v
 
 
 def attention(query, key, value, *, scale=1.0, excluded=None, pse=None, sink=None, factors=1):

@@ -5,30 +5,11 @@ import pickle
 import pytest
 import torch
 import torch_npu
-from fused_cases import CASES, gradients, tensors_in
-from torch._dynamo.testing import CompileCounterWithBackend
+from fused_cases import adam_w, gradients
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import foothill
-from foothill import _C
-
-ONE_OF_EACH = [name for name in CASES if " " not in name]
-
-
-def step(op, arguments):
-    """The results, and the gradients if there are any."""
-    results = tensors_in(op(*arguments))
-    if not results[0].requires_grad:
-        return results
-    inputs = [each for each in arguments if each.requires_grad]
-    return [*results, *torch.autograd.grad(results[0], inputs, results[0].detach())]
-
-
-def adam_w(grad, *state):
-    torch_npu.npu_apply_adam_w(
-        0.5, 0.5, 0.1, 0.1, 0.9, 0.9, 1e-3, grad, None, None, None, out=state
-    )
 
 
 def dropped(query, key, value):
@@ -39,36 +20,6 @@ def one_hot_values(tokens=16):
     """With these, attention's result is its probabilities after dropout."""
     query, key = torch.randn(2, 1, 2, tokens, tokens, device="npu")
     return query / 4, key, torch.eye(tokens, device="npu").repeat(1, 2, 1, 1).requires_grad_()
-
-
-@pytest.fixture
-def compiler():
-    torch.compiler.reset()
-    yield
-    torch.compiler.reset()
-
-
-@pytest.mark.parametrize("name", [name for name in CASES if name != "sign_bits"])
-def test_an_op_is_one_task_that_allocates_its_results_and_nothing_else(name):
-    arguments = CASES[name].on_device()
-    torch.npu.reset_peak_memory_stats()
-    tasks = _C.task_count()
-    results = CASES[name].op(*arguments)
-    assert _C.task_count() == tasks + 1
-    if name not in ("fusion_attention", "moe_init_routing_v2"):  # Their cases drop some results.
-        assert torch.npu.max_memory_allocated() == torch.npu.memory_allocated()
-    assert all(result.is_npu for result in tensors_in(results))
-
-
-@pytest.mark.parametrize("name", ONE_OF_EACH)
-def test_the_checker_sees_each_argument_and_the_host_never_waits(name):
-    arguments = CASES[name].on_device()
-    side = torch.npu.Stream()
-    for argument in arguments:
-        torch.npu.synchronize()
-        CASES[name].op(*arguments)
-        with torch.npu.stream(side), pytest.raises(foothill.RaceError):
-            argument.zero_()
 
 
 def test_the_checker_and_autograd_see_what_an_optimizer_writes():
@@ -84,18 +35,17 @@ def test_the_checker_and_autograd_see_what_an_optimizer_writes():
         product.sum().backward()
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_graph_replays_forward_and_backward_on_new_values(name):
-    case = CASES[name]
-    arguments = case.on_device(requires_grad=True)
-    graph = torch.npu.NPUGraph()
-    with torch.npu.graph(graph):
-        results = step(case.op, arguments)
-    fresh = case.on_device(requires_grad=True)
-    for argument, values in zip(arguments, fresh, strict=True):
-        argument.detach().copy_(values.detach())
-    graph.replay()
-    torch.testing.assert_close(results, step(case.op, fresh), rtol=0, atol=0)
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_the_checker_sees_only_the_elements_that_a_scatter_writes(dtype):
+    cache, update = torch.zeros(4, 3, 8, device="npu"), torch.ones(2, 8, device="npu")
+    first, second = torch.tensor([[[0, 1], [2, 2]], [[0, 2], [3, 0]]], dtype=dtype, device="npu")
+    torch.npu.synchronize()
+    torch_npu.npu_scatter_nd_update_(cache, first, update)
+    with torch.npu.stream(torch.npu.Stream()):
+        torch_npu.npu_scatter_nd_update_(cache, second, update)
+        cache[2, :2].sum()
+        with pytest.raises(foothill.RaceError, match="npu::npu_scatter_nd_update_"):
+            cache[2, 2, 7:].sum()
 
 
 def test_a_graph_steps_an_optimizer_on_each_replay_and_not_while_capturing():
@@ -114,28 +64,6 @@ def test_a_capture_refuses_dropout_as_on_a_card():
     arguments = one_hot_values()
     with pytest.raises(RuntimeError, match="dropout"), torch.npu.graph(torch.npu.NPUGraph()):
         dropped(*arguments)
-
-
-@pytest.mark.usefixtures("compiler")
-@pytest.mark.parametrize(
-    ("name", "backend"),
-    [
-        *((name, "aot_eager") for name in ONE_OF_EACH),
-        *(
-            pytest.param(name, backend, marks=pytest.mark.slow)
-            for backend in ("inductor", "npugraph_ex")
-            for name in ONE_OF_EACH
-        ),
-    ],
-)
-def test_one_compilation_serves_every_number_of_tokens(name, backend):
-    case = CASES[name]
-    counter = CompileCounterWithBackend(backend)
-    compiled = torch.compile(lambda *a: case.op(*a), backend=counter, fullgraph=True, dynamic=True)
-    for tokens in (7, 9, 13):
-        arguments = case.on_device(tokens, requires_grad=True)
-        torch.testing.assert_close(step(compiled, arguments), step(case.op, arguments))
-    assert counter.frame_count == 1
 
 
 @pytest.mark.usefixtures("compiler")
@@ -171,17 +99,6 @@ def test_a_traced_graph_survives_the_pickling_that_inductors_cache_does():
     x = torch.randn(4, device="npu")
     graph = make_fx(lambda x: torch_npu.npu_swiglu(x))(x)
     assert torch.equal(pickle.loads(pickle.dumps(graph))(x), torch_npu.npu_swiglu(x))
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_the_meta_kernel_promises_what_the_device_gives(name):
-    arguments = CASES[name].on_device(dtype=torch.bfloat16, requires_grad=True)
-    metas = [each.detach().to("meta").requires_grad_(each.requires_grad) for each in arguments]
-    promised, given = (
-        [(each.shape, each.stride(), each.dtype) for each in step(CASES[name].op, inputs)]
-        for inputs in (metas, arguments)
-    )
-    assert promised == given
 
 
 def test_checkpointing_recomputes_the_same_dropout_and_saves_nothing():

@@ -6,7 +6,7 @@ import fused_formulas as formulas
 import pytest
 import torch
 import torch_npu as npu
-from fused_cases import CASES, assert_near, on_cpu_in_float64, tensors_in
+from fused_cases import assert_near, on_cpu_in_float64, tensors_in
 
 import foothill
 from foothill import _C
@@ -133,6 +133,12 @@ NONSENSE = {
     "less than or equal to zero": lambda: npu.npu_sign_bits_pack(ones(8), 0),
     "input not implemented for DT_FLOAT": lambda: npu.npu_sign_bits_unpack(ones(1), 1, torch.half),
     "unknown format type:7": lambda: npu.npu_format_cast(ones(2), 7),
+    "customize_dtype should be a dtype": lambda: npu.npu_format_cast(ones(2, 2), 29, -5),
+    "updates should have shape [1, 3]": lambda: npu.npu_scatter_nd_update(
+        ones(2, 3), ints(0).view(1, 1), ones(3)
+    ),
+    "from 1 to 1 coordinates": lambda: npu.npu_scatter_nd_update(ones(2), ints(0, 0), ones()),
+    "a name from get_hccl_comm_name": lambda: npu.npu_mm_all_reduce_base(*ones(2, 2, 2), "world"),
     "Expected NPU tensor": lambda: npu.get_npu_format(torch.ones(2)),
 }
 
@@ -207,17 +213,16 @@ def test_what_is_missing_says_so(message):
         MISSING[message]()
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "sign_bits"])
-def test_no_op_takes_float64_or_tensors_on_the_host(name):
-    case = CASES[name]
-    arguments = case.on_device(dtype=torch.float64)
-    with pytest.raises(RuntimeError, match="not implemented for DT_DOUBLE"):
-        case.op(*arguments)
-    with pytest.raises(NotImplementedError, match="with arguments from the 'CPU' backend"):
-        case.op(*(each.cpu() for each in arguments))
-    _C.set_limit_mode("off")
-    expected = tensors_in(case.formula(*on_cpu_in_float64(arguments)))
-    torch.testing.assert_close(tensors_in(case.op(*arguments)), expected, check_device=False)
+def test_a_310p_refuses_a_dtype_for_the_tiles_of_a_format(python):
+    source = """
+        import pytest, torch, torch_npu
+        x = torch.ones(2, 2, device="npu")
+        torch_npu.npu_format_cast(x, 29)
+        for option in ("customize_dtype", "input_dtype"):
+            with pytest.raises(RuntimeError, match="customize_dtype is not supported"):
+                torch_npu.npu_format_cast(x, 29, **{option: torch.int32})
+    """
+    python(source, options=["--chip", "310p"])
 
 
 def test_a_padding_mask_that_would_broadcast_is_refused_until_it_is_allowed():

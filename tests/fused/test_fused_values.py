@@ -1,4 +1,4 @@
-"""Each op against its formula in float64."""
+"""The results of single ops, beyond what their rows in fused_cases.py show."""
 
 import fused_formulas as formulas
 import pytest
@@ -7,44 +7,9 @@ import torch_npu
 from fused_cases import CASES, assert_near, gradients, on_cpu_in_float64, tensors_in
 from torch_npu import Format
 
+import foothill
+
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
-
-
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("name", CASES)
-def test_results_and_gradients_follow_the_formula(name, dtype):
-    case = CASES[name]
-    arguments = case.on_device(dtype=dtype, requires_grad=True)
-    exact = on_cpu_in_float64(arguments)
-    results, expected = tensors_in(case.op(*arguments)), tensors_in(case.formula(*exact))
-    assert_near(results, expected, dtype)
-    assert results[0].dtype == dtype or name == "sign_bits"
-    assert [result.requires_grad for result in results[1:]] == [False] * (len(results) - 1)
-    if case.has_gradient:
-        assert_near(gradients(results[0], arguments), gradients(expected[0], exact), dtype)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_strided_arguments_give_the_same_contiguous_results_and_stay_as_they_were(name):
-    case = CASES[name]
-    arguments = case.on_device()
-    strided = [torch.stack([each, each], -1)[..., 1] for each in arguments]
-    results = tensors_in(case.op(*strided))
-    torch.testing.assert_close(results, tensors_in(case.op(*arguments)))
-    torch.testing.assert_close(strided, arguments, rtol=0, atol=0)
-    assert all(result.is_contiguous() for result in results)
-    assert all(result.untyped_storage().nbytes() == result.nbytes for result in results)
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["rms_norm", "gelu", "swiglu", "geglu", "rotary_mul", "moe_token_permute", "fusion_attention"],
-)
-def test_no_tokens_give_empty_results_and_gradients(name):
-    arguments = CASES[name].on_device(tokens=0, requires_grad=True)
-    result = tensors_in(CASES[name].op(*arguments))[0]
-    assert result.numel() == 0
-    assert not any(gradient.any() for gradient in gradients(result, arguments))
 
 
 @pytest.mark.parametrize("name", ["add_rms_norm", "grouped_matmul", "moe_init_routing_v2"])
@@ -107,14 +72,21 @@ def test_adam_w_follows_pytorch(dtype, amsgrad, maximize):
     assert_near(state, [weight, moments["exp_avg"], moments["exp_avg_sq"]], dtype)
 
 
-@pytest.mark.parametrize("nesterov", [None, True])
-def test_adam_follows_the_formula(nesterov):
-    *state, grad = torch.rand(4, 7, device="npu")
-    var, m, v, g = on_cpu_in_float64([*state, grad])
-    torch_npu.npu_apply_adam(0.6, 0.7, 0.1, 0.8, 0.9, 0.01, grad, False, nesterov, out=state)
-    m, v = 0.8 * m + 0.2 * g, 0.9 * v + 0.1 * g * g
-    direction = 0.8 * m + 0.2 * g if nesterov else m
-    assert_near(state, [var - 0.1 * 0.3**0.5 / 0.4 * direction / (v.sqrt() + 0.01), m, v])
+def test_adam_with_nesterov_momentum_follows_the_formula():
+    grad, *state = tensors = torch.rand(4, 7, device="npu")
+    expected = formulas.adam(*on_cpu_in_float64(tensors), nesterov=True)
+    torch_npu.npu_apply_adam(0.6, 0.7, 0.1, 0.8, 0.9, 0.01, grad, False, True, out=state)
+    assert_near(state, expected)
+
+
+def test_a_scatter_skips_what_is_out_of_bounds_once_that_is_allowed():
+    x, updates = torch.zeros(3, device="npu"), torch.tensor([1.0, 2, 3], device="npu")
+    indices = torch.tensor([[-1], [1], [3]], device="npu")
+    with pytest.raises(RuntimeError, match=r"out of bounds for shape \[3\]"):
+        torch_npu.npu_scatter_nd_update_(x, indices, updates)
+    with foothill.allow(op="npu_scatter_nd_update_"):
+        assert torch_npu.npu_scatter_nd_update_(x, indices, updates) is x
+    assert x.tolist() == [0, 2, 0]
 
 
 @pytest.fixture
@@ -133,6 +105,24 @@ def test_a_cast_between_plain_formats_relabels_the_tensor_itself():
     x = torch.ones(2, 2, 2, 2, device="npu")
     assert torch_npu.npu_format_cast(x, Format.ND) is x
     assert torch_npu.get_npu_format(x) == Format.ND
+
+
+@pytest.mark.parametrize("cast", [torch_npu.npu_format_cast, torch_npu.npu_format_cast_])
+def test_a_format_that_the_vendor_names_and_cannot_cast_to_follows_the_limits(cast):
+    x = torch.ones(2, 2, 2, device="npu")
+    with pytest.raises(RuntimeError, match="unknown format type:47"):
+        cast(x, Format.NCL)
+    with foothill.allow(op=cast.__name__):
+        assert torch_npu.get_npu_format(cast(x, Format.NCL)) == Format.NCL
+
+
+@pytest.mark.usefixtures("internal_formats")
+@pytest.mark.parametrize("dtype", [3, torch.int32])
+def test_the_dtype_of_a_formats_tiles_changes_no_value(dtype):
+    x = torch.arange(6, dtype=torch.int32, device="npu").view(2, 3).clone()
+    cast = torch_npu.npu_format_cast(x, Format.FRACTAL_NZ, customize_dtype=dtype)
+    assert torch_npu.get_npu_format(cast) == Format.FRACTAL_NZ
+    torch.testing.assert_close(cast, x)
 
 
 def test_internal_formats_are_off_by_default(capfd):

@@ -14,9 +14,7 @@ def test_the_page_is_current(command, tmp_path):
     assert coverage_page.PAGE.read_text() == fresh.read_text(), "run `make coverage-page`"
 
 
-def test_every_fused_op_is_listed_and_has_both_spellings():
-    listed = {row["name"] for row in coverage_page.vendor_names()}
-    assert {f"torch_npu.{name}" for name in ops.__all__} <= listed
+def test_every_fused_op_has_both_spellings():
     assert [name for name in ops.__all__ if not hasattr(torch.ops.npu, name)] == ["Format"]
 
 

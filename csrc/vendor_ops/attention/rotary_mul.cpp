@@ -1,0 +1,111 @@
+#include <ATen/ExpandUtils.h>
+#include <ATen/ops/stack.h>
+
+#include "vendor_ops/framework/checks.h"
+#include "vendor_ops/framework/definition.h"
+
+namespace foothill::vendor_ops {
+namespace {
+
+constexpr std::int64_t kMaxRotaryHeadDim = 896;
+
+void validate_rotary(const Arguments& args) {
+  const std::string& mode = args.text("rotary_mode");
+  require(args, mode == "half" || mode == "interleave",
+          "The rotary_mode of npu_rotary_mul should be half or interleave, but got ", mode);
+  const at::Tensor x = args.tensor("self");
+  const at::Tensor cos = args.tensor("r1");
+  require(args, x.dim() > 0 && x.size(-1) % 2 == 0,
+          "input last dim (head_dim) must be an even number, but self has shape ", x.sizes());
+  require(
+      args,
+      cos.dim() > 0 && cos.size(-1) == x.size(-1) && at::is_expandable_to(cos.sizes(), x.sizes()),
+      "r1 should have the full head width and broadcast to self, but their shapes are ",
+      cos.sizes(), " and ", x.sizes());
+  require_shape(args, "r2", cos.sizes());
+  check_floats(args, "self");
+  for (const std::string_view name : {"self", "r1"}) {
+    const std::int64_t rank = args.tensor(name).dim();
+    limit(args, rank == 3 || rank == 4, name, " should be 3 or 4 dimensional, but got ", rank,
+          "-dimensional");
+  }
+  limit(args, x.size(-1) <= kMaxRotaryHeadDim, "input last dim (head_dim) should be less than ",
+        kMaxRotaryHeadDim, ", but got ", x.size(-1));
+}
+
+/// Maps each pair (a, b) to (-b, a). Its transpose is its negative.
+at::Tensor rotate_pairs(const Arguments& args, const at::Tensor& x) {
+  const std::int64_t pairs = x.size(-1) / 2;
+  const bool halves = args.text("rotary_mode") == "half";
+  const std::int64_t axis = halves ? -2 : -1;
+  const Tensors parts = x.unflatten(-1, {halves ? 2 : pairs, halves ? pairs : 2}).unbind(axis);
+  return at::stack({parts[1].neg(), parts[0]}, axis).flatten(-2);
+}
+
+/// The vendor first rounds the tables to the dtype of `self`.
+at::Tensor rotary_table(const Arguments& args, std::string_view name) {
+  return upcast(args.tensor(name).to(args.tensor("self").scalar_type()));
+}
+
+void validate_rotary_mul(Arguments& args) {
+  validate_rotary(args);
+  const std::int64_t width = args.tensor("self").size(-1);
+  require_shape(args, "rotate", {width, width});
+}
+
+Tensors rotary_mul(const Arguments& args) {
+  const at::Tensor x = upcast(args.tensor("self"));
+  const at::Tensor turned = args.tensor("rotate").defined() ? x.matmul(rotary_table(args, "rotate"))
+                                                            : rotate_pairs(args, x);
+  return {turned.mul_(rotary_table(args, "r2")).addcmul_(x, rotary_table(args, "r1"))};
+}
+
+Shapes infer_rotary_mul_backward(const Arguments& args) {
+  const at::Tensor x = args.tensor("self");
+  return {Shape(x), Shape(args.tensor("r1").sym_sizes(), x.scalar_type()),
+          Shape(args.tensor("r2").sym_sizes(), x.scalar_type())};
+}
+
+void validate_rotary_mul_backward(Arguments& args) {
+  validate_rotary(args);
+  require_shape(args, "grad", args.tensor("self").sizes());
+}
+
+Tensors rotary_mul_backward(const Arguments& args) {
+  const at::Tensor x = upcast(args.tensor("self"));
+  const at::Tensor grad = args.tensor("grad").to(x.scalar_type());
+  const at::Tensor cos = rotary_table(args, "r1");
+  return {grad.mul(cos).sub_(rotate_pairs(args, grad.mul(rotary_table(args, "r2")))),
+          grad.mul(x).sum_to_size(cos.sizes()),
+          rotate_pairs(args, x).mul_(grad).sum_to_size(cos.sizes())};
+}
+
+const Registration kRotaryMul([] {
+  define({
+      .schema = "npu_rotary_mul(Tensor self, Tensor r1, Tensor r2, str rotary_mode='half', "
+                "Tensor? rotate=None) -> Tensor",
+      .doc = "`x·r1 + rot(x)·r2`, rotated by halves or by adjacent pairs. With a `rotate` matrix "
+             "it has no gradient.",
+      .infer = like_self,
+      .validate = validate_rotary_mul,
+      .compute = rotary_mul,
+      .derivative =
+          Derivative{
+              .op = "npu_rotary_mul_backward",
+              .gradients = {"grad"},
+              .inputs = {"self", "r1", "r2"},
+              .not_with = "rotate",
+          },
+  });
+  define({
+      .schema = "npu_rotary_mul_backward(Tensor grad, Tensor self, Tensor r1, Tensor r2, "
+                "str rotary_mode='half') -> (Tensor, Tensor, Tensor)",
+      .doc = "The gradients of `npu_rotary_mul`, for `self`, `r1` and `r2`.",
+      .infer = infer_rotary_mul_backward,
+      .validate = validate_rotary_mul_backward,
+      .compute = rotary_mul_backward,
+  });
+});
+
+}  // namespace
+}  // namespace foothill::vendor_ops

@@ -1,0 +1,90 @@
+#include "vendor_ops/framework/checks.h"
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+
+#include "runtime/base/context.h"
+
+namespace foothill::vendor_ops {
+namespace {
+
+constexpr std::initializer_list<at::ScalarType> kFloats = {at::kFloat, at::kHalf, at::kBFloat16};
+
+/// The dtype's name in CANN's errors.
+std::string cann_name(at::ScalarType dtype) {
+  if (dtype == at::kFloat || dtype == at::kDouble) {
+    return dtype == at::kFloat ? "DT_FLOAT" : "DT_DOUBLE";
+  }
+  std::string name(c10::getDtypeNames(dtype).first);
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
+  return "DT_" + name;
+}
+
+std::string unsupported_dtype(std::string_view name, at::ScalarType dtype,
+                              std::initializer_list<at::ScalarType> dtypes) {
+  std::string list;
+  for (const at::ScalarType supported : dtypes) {
+    if (const std::string entry = cann_name(supported) + ","; list.find(entry) == list.npos) {
+      list += entry;
+    }
+  }
+  return c10::str("Tensor ", name, " not implemented for ", cann_name(dtype),
+                  ", should be in dtype support list [", list, "].");
+}
+
+bool has_dtype(const at::Tensor& tensor, std::initializer_list<at::ScalarType> dtypes) {
+  return !tensor.defined() || std::ranges::find(dtypes, tensor.scalar_type()) != dtypes.end();
+}
+
+}  // namespace
+
+void not_implemented_if(const Arguments& args, bool asked, std::string_view what) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!asked, "foothill does not implement ", what, " in ", args.op());
+}
+
+bool runs_on(const std::vector<const chip::Family*>& families) {
+  return std::ranges::find(families, runtime::current_chip().family) != families.end();
+}
+
+void require_rank(const Arguments& args, std::string_view name, std::int64_t rank) {
+  if (const at::Tensor tensor = args.tensor(name); tensor.defined()) {
+    require(args, tensor.dim() == rank, "The dims of input ", name, " should be ", rank,
+            " dimensional, but got ", tensor.dim(), "-dimensional.");
+  }
+}
+
+void require_shape(const Arguments& args, std::string_view name, c10::IntArrayRef shape) {
+  if (const at::Tensor tensor = args.tensor(name); tensor.defined()) {
+    require(args, tensor.sizes() == shape, name, " should have shape ", shape, ", but got ",
+            tensor.sizes());
+  }
+}
+
+void require_dtype(const Arguments& args, std::string_view name,
+                   std::initializer_list<at::ScalarType> dtypes) {
+  if (const at::Tensor tensor = args.tensor(name); !has_dtype(tensor, dtypes)) {
+    require(args, false, unsupported_dtype(name, tensor.scalar_type(), dtypes));
+  }
+}
+
+void limit_dtype(const Arguments& args, std::string_view name,
+                 std::initializer_list<at::ScalarType> dtypes) {
+  if (const at::Tensor tensor = args.tensor(name); !has_dtype(tensor, dtypes)) {
+    limit(args, false, unsupported_dtype(name, tensor.scalar_type(), dtypes));
+  }
+}
+
+void check_floats(const Arguments& args, std::string_view name) {
+  check_floats(args, name, args.tensor(name));
+}
+
+void check_floats(const Arguments& args, std::string_view name, const at::Tensor& tensor) {
+  if (!has_dtype(tensor, kFloats)) {
+    const std::string message = unsupported_dtype(name, tensor.scalar_type(), kFloats);
+    require(args, tensor.scalar_type() == at::kDouble, message);
+    limit(args, false, message);
+  }
+}
+
+}  // namespace foothill::vendor_ops

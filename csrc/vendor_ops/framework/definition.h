@@ -1,0 +1,108 @@
+#pragma once
+
+#include <c10/core/SymIntArrayRef.h>
+
+#include <optional>
+#include <string>
+
+#include "chip/family.h"
+#include "rules/record.h"
+#include "vendor_ops/framework/arguments.h"
+#include "vendor_ops/framework/sharding.h"
+
+namespace foothill::vendor_ops {
+
+/// The sizes and dtype of a result, which is always contiguous. `Shape()` stands for None.
+struct Shape {
+  Shape() = default;
+  Shape(c10::SymIntArrayRef sizes, at::ScalarType dtype) : sizes(sizes.vec()), dtype(dtype) {}
+  Shape(std::initializer_list<c10::SymInt> sizes, at::ScalarType dtype)
+      : sizes(sizes), dtype(dtype) {}
+  explicit Shape(const at::Tensor& like) : Shape(like.sym_sizes(), like.scalar_type()) {}
+
+  std::vector<c10::SymInt> sizes;
+  at::ScalarType dtype = at::ScalarType::Undefined;
+};
+using Shapes = std::vector<Shape>;
+
+/// An `infer` for an op whose one result is like its argument `self`.
+inline Shapes like_self(const Arguments& args) {
+  return {Shape(args.tensor("self"))};
+}
+
+/// How autograd gets an op's gradients: by calling a backward op.
+struct Derivative {
+  /// The backward op. It gets the forward op's arguments of the same names, which are saved.
+  std::string_view op;
+  /// For each result of the forward op, the backward op's argument that takes its gradient. A
+  /// result with "" here, or beyond the end, is not differentiable.
+  std::vector<std::string_view> gradients;
+  /// For each result of the backward op, the forward op's argument that it is the gradient of.
+  std::vector<std::string_view> inputs;
+  /// The backward op's remaining arguments, from the forward op's arguments and results.
+  std::vector<Named> (*save)(const Arguments&, const Stack& results) = nullptr;
+  /// An optional tensor. Backward raises if the forward op was given it.
+  const char* not_with = nullptr;
+  /// Runs first when gradients are needed. If it returns results, they replace the call.
+  std::optional<Stack> (*autograd_override)(const Arguments&) = nullptr;
+};
+
+/// Note [Vendor ops]
+/// One overload in `torch.ops.npu`. Its device, meta and autograd kernels, its Python name and its
+/// row in docs/coverage.md all follow from this. As on a card, there is no kernel for the CPU. The
+/// kernels are boxed, which keeps the build short. docs/extending.md has an example.
+///
+/// A definition has exactly one of `compute`, `collective` and `composite`. These, `infer` and
+/// `validate` never see None for an argument that the schema requires.
+struct Definition {
+  /// As the vendor declares it. `Tensor(a!)` marks each argument that the op writes.
+  std::string schema;
+  /// The docstring, in Markdown. One overload of an op needs it.
+  std::string doc = "";
+  /// The families of chips that have the op. If empty, all do.
+  std::vector<const chip::Family*> chips = {};
+
+  /// The new tensors among the results, in order, with those of a list in the list's place. Sizes
+  /// may be symbolic here, so it checks only what it depends on. Null if there are none.
+  Shapes (*infer)(const Arguments&) = nullptr;
+  /// Runs after `infer`, on the device only. It makes every other check, and sets any argument that
+  /// must be fixed at the time of the call, such as a seed. It reads no tensor's values.
+  void (*validate)(Arguments&) = nullptr;
+  /// Computes on CPU tensors, as one task, now or in a replay. It returns what `infer` lists. Only
+  /// the elements must be right: they are then reshaped and cast.
+  Tensors (*compute)(const Arguments&) = nullptr;
+  /// Like `compute`, for an op that contains a collective. It gets device tensors, and calls device
+  /// ops and the collectives of collective/group.h. Autograd and compilers still see one op.
+  Tensors (*collective)(const Arguments&) = nullptr;
+  /// For an op that only calls other ops, which autograd and compilers see instead. It returns all
+  /// results, and uses no field but `schema` and `doc`.
+  Stack (*composite)(const Arguments&) = nullptr;
+
+  /// How many tensors each list among the results has. Needed only for more than one list.
+  std::vector<std::size_t> (*list_lengths)(const Arguments&) = nullptr;
+  /// The results that hold no tensors, in order. `on_device` is false in the meta kernel.
+  Stack (*other_results)(const Arguments&, bool on_device) = nullptr;
+  /// What `compute` reads and writes, if the schema does not say it all:
+  /// `rules::Op().indexes("cache", selector)`, `.writes(name)` or `.writes_if(name, flag)`.
+  rules::OpRecord accesses = {};
+  /// The ways to split this call among devices. Sizes may be symbolic.
+  Shardings (*sharding)(const Arguments&) = nullptr;
+  /// Without one, backward warns and passes no gradient on, as the vendor's does.
+  std::optional<Derivative> derivative = std::nullopt;
+
+  /// Keeps compilers from merging two calls, or repeating one.
+  bool is_random = false;
+  /// An op of Foothill's own, which gets no name in `torch_npu`.
+  bool is_private = false;
+};
+
+/// Registers the op with PyTorch. Call it from the function of a `Registration`.
+void define(Definition definition);
+
+/// A constant of this type, at namespace scope, has `install` call the function.
+class Registration {
+ public:
+  explicit Registration(void (*define_ops)()) noexcept;
+};
+
+}  // namespace foothill::vendor_ops

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <ATen/core/boxing/BoxedKernel.h>
+
+#include "vendor_ops/framework/registry.h"
+
+/// The boxed kernels that are made from a definition. Each keeps a reference to its argument.
+namespace foothill::vendor_ops {
+
+/// Refuses None for a required argument, and passes the call on.
+c10::BoxedKernel none_check_kernel(const RegisteredOp& op);
+c10::BoxedKernel device_kernel(const RegisteredOp& op);
+c10::BoxedKernel meta_kernel(const RegisteredOp& op);
+/// Calls the definition's `composite`, or the inner op of Note [Returned arguments].
+c10::BoxedKernel composite_kernel(const RegisteredOp& op);
+c10::BoxedKernel autograd_kernel(const Derivative& derivative);
+
+/// The arguments of the call on top of the stack.
+inline std::span<c10::IValue> arguments_on(Stack& stack, const c10::FunctionSchema& schema) {
+  return std::span(stack).last(schema.arguments().size());
+}
+
+/// Replaces those arguments with the call's results.
+inline void return_results(Stack& stack, const c10::FunctionSchema& schema, Stack results) {
+  torch::jit::drop(stack, schema.arguments().size());
+  stack.insert(stack.end(), std::make_move_iterator(results.begin()),
+               std::make_move_iterator(results.end()));
+}
+
+}  // namespace foothill::vendor_ops

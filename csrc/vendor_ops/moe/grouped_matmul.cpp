@@ -1,0 +1,323 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "vendor_ops/framework/checks.h"
+#include "vendor_ops/framework/definition.h"
+
+namespace foothill::vendor_ops {
+namespace {
+
+// The values of `group_type`.
+constexpr std::int64_t kUngrouped = -1;
+constexpr std::int64_t kByRows = 0;
+constexpr std::int64_t kByInnerAxis = 2;
+
+constexpr auto kQuantizationArguments = std::to_array<std::string_view>(
+    {"scale", "offset", "antiquant_scale", "antiquant_offset", "per_token_scale",
+     "activation_input", "activation_quant_scale", "activation_quant_offset"});
+
+/// How the operands of a call fall into groups.
+struct Grouping {
+  explicit Grouping(const Arguments& args);
+
+  /// The size of each group along the axis that is cut. It reads the values of a tensor.
+  std::vector<std::int64_t> sizes(const Arguments& args) const;
+  /// The matrices or vectors of a list that has one for each group, or one with all stacked.
+  Tensors unstacked(const Tensors& list) const { return is_stacked ? list[0].unbind(0) : list; }
+
+  Tensors x;
+  Tensors weight;
+  /// The `group_list`, as either overload takes it.
+  at::Tensor list;
+  std::vector<std::int64_t> numbers;
+  bool by_inner_axis = false;
+  bool has_one_result = false;
+  bool is_stacked = false;
+  /// Whether `group_list` cuts up a single `x`.
+  bool cuts = false;
+};
+
+Grouping::Grouping(const Arguments& args) : x(args.tensors("x")), weight(args.tensors("weight")) {
+  if (args["group_list"].isTensor()) {
+    list = args.tensor("group_list");
+  } else {
+    numbers = args.integers("group_list");
+  }
+  if (args.find("tuning_config") != nullptr) {  // Only the overload for a tensor has it.
+    require(args, !args["group_type"].isNone(),
+            "Requires manual passing group_type, current is None.");
+    const std::int64_t type = args.integer("group_type");
+    require(args, type == kUngrouped || type == kByRows || type == kByInnerAxis,
+            "The group type must be -1, 0 or 2, but now is [", type, "]");
+    by_inner_axis = type == kByInnerAxis;
+    require(args, type != kUngrouped || !list.defined(),
+            "group_list should be None when group_type is -1");
+  }
+  const std::int64_t split = args.integer("split_item");
+  require(args, !x.empty() && !weight.empty(),
+          "Invalid inputs: neither x nor weight could be empty.");
+  require(args, 0 <= split && split <= 3, "Invalid value of split_item [", split,
+          "], which should only be one of 0/1/2/3.");
+  has_one_result = split >= 2;
+  is_stacked = weight.size() == 1 && weight[0].dim() == 3 && !by_inner_axis;
+  cuts = x.size() == 1 && (list.defined() || !numbers.empty());
+  require(args, !list.defined() || list.dim() == 1, "group_list should have one dimension");
+  for (const at::Tensor& left : x) {
+    require(args, left.dim() == 2 || (left.dim() > 2 && !cuts && !has_one_result),
+            "x should be matrices, but one has shape ", left.sym_sizes());
+  }
+  for (const at::Tensor& right : weight) {
+    require(args, right.dim() == 2 || is_stacked,
+            "weight should be matrices, or one stack of them, but one has shape ",
+            right.sym_sizes());
+  }
+  require(args, !by_inner_axis || x.size() == 1, "group_type=2 takes a single x");
+  require(args, !by_inner_axis || !has_one_result || (cuts && weight.size() == 1),
+          "group_type=2 with split_item 2 or 3 takes a group_list and a single weight");
+  if (!by_inner_axis) {
+    const c10::SymInt weights = is_stacked ? weight[0].sym_size(0) : std::ssize(weight);
+    const c10::SymInt groups = !cuts            ? std::ssize(x)
+                               : list.defined() ? list.sym_size(0)
+                                                : std::ssize(numbers);
+    require(
+        args, weights == groups, "there are ", weights, " weights for ", groups, " groups (",
+        cuts ? "the length of group_list)" : "the tensors in x: a single one needs a group_list)");
+  }
+}
+
+std::vector<std::int64_t> Grouping::sizes(const Arguments& args) const {
+  std::vector<std::int64_t> sizes = numbers;
+  if (list.defined()) {
+    const at::Tensor values = list.to(at::kCPU, at::kLong).contiguous();
+    sizes.assign(values.const_data_ptr<std::int64_t>(),
+                 values.const_data_ptr<std::int64_t>() + values.numel());
+  }
+  const std::vector<std::int64_t> given = sizes;
+  const bool are_counts = list.defined() && args.integer("group_list_type") == 1;
+  if (!are_counts) {
+    std::adjacent_difference(given.begin(), given.end(), sizes.begin());
+  }
+  const std::int64_t length = x[0].size(by_inner_axis ? 1 : 0);
+  require(
+      args,
+      std::ranges::all_of(sizes, [&](std::int64_t size) { return 0 <= size && size <= length; }) &&
+          std::reduce(sizes.begin(), sizes.end()) <= length,
+      "group_list should hold ", are_counts ? "the sizes" : "the cumulative ends",
+      " of groups within ", length, ", but got ", c10::IntArrayRef(given));
+  return sizes;
+}
+
+at::ScalarType grouped_dtype(const Arguments& args, const at::Tensor& x) {
+  const std::int64_t dtype =
+      args.integer("output_dtype", static_cast<std::int64_t>(x.scalar_type()));
+  not_implemented_if(args,
+                     dtype < 0 || dtype >= static_cast<std::int64_t>(at::ScalarType::Undefined),
+                     "an output_dtype that PyTorch lacks");
+  return static_cast<at::ScalarType>(dtype);
+}
+
+Shapes infer_grouped_matmul(const Arguments& args) {
+  const Grouping grouping(args);
+  const Tensors& x = grouping.x;
+  const at::ScalarType dtype = grouped_dtype(args, x[0]);
+  const auto columns = [&](std::size_t group) {
+    return grouping.weight[grouping.is_stacked ? 0 : group].sym_size(-1);
+  };
+  if (grouping.has_one_result && grouping.by_inner_axis) {
+    return {Shape({grouping.list.sym_size(0), x[0].sym_size(0), columns(0)}, dtype)};
+  }
+  if (grouping.has_one_result) {
+    c10::SymInt rows = 0;
+    for (const at::Tensor& left : x) {
+      rows += left.sym_size(0);
+    }
+    return {Shape({rows, columns(0)}, dtype)};
+  }
+  Shapes shapes;
+  if (grouping.by_inner_axis) {
+    for (const at::Tensor& right : grouping.weight) {
+      shapes.push_back({{x[0].sym_size(0), right.sym_size(1)}, dtype});
+    }
+  } else if (grouping.cuts) {
+    // The host has to wait for the sizes, as it does on a card.
+    not_implemented_if(args, grouping.list.defined() && grouping.list.is_meta(),
+                       "tracing a result for each group of a tensor group_list (use split_item=2)");
+    for (const std::int64_t rows : grouping.sizes(args)) {
+      shapes.push_back({{rows, columns(shapes.size())}, dtype});
+    }
+  } else {
+    for (const at::Tensor& left : x) {
+      shapes.emplace_back(left.sym_sizes(), dtype);
+      shapes.back().sizes.back() = columns(shapes.size() - 1);
+    }
+  }
+  return shapes;
+}
+
+void refuse_quantization(const Arguments& args, const Grouping& grouping) {
+  for (const std::string_view name : kQuantizationArguments) {
+    not_implemented_if(args, !args.tensors(name).empty(), c10::str("quantization (", name, ")"));
+  }
+  for (const std::string_view name :
+       {"x_dtype", "weight_dtype", "scale_dtype", "per_token_scale_dtype"}) {
+    const c10::IValue* dtype = args.find(name);
+    not_implemented_if(args, dtype != nullptr && !dtype->isNone(),
+                       c10::str("quantization (", name, ")"));
+  }
+  not_implemented_if(args,
+                     !grouping.x[0].is_floating_point() || !grouping.weight[0].is_floating_point(),
+                     "quantization (integer x or weight)");
+  // The card has these only together with quantization.
+  not_implemented_if(args, args.integer("act_type") != 0, "an act_type other than 0");
+  const std::int64_t list_type = args.integer("group_list_type");
+  not_implemented_if(args, list_type != 0 && list_type != 1,
+                     "a group_list_type other than 0 and 1");
+}
+
+void validate_grouped_bias(const Arguments& args, const Grouping& grouping) {
+  const Tensors bias = args.tensors("bias");
+  if (bias.empty()) {
+    return;
+  }
+  require(args, !grouping.by_inner_axis, "group_type=2 takes no bias");
+  require(args, bias.size() == grouping.weight.size(), "bias and weight should be as long");
+  const at::ScalarType dtype = grouping.x[0].scalar_type() == at::kHalf ? at::kHalf : at::kFloat;
+  for (std::size_t index = 0; index < bias.size(); ++index) {
+    std::vector<std::int64_t> shape = grouping.weight[index].sizes().vec();
+    shape.erase(shape.end() - 2);
+    require(args, bias[index].sizes() == shape, "bias should have shape ", c10::IntArrayRef(shape),
+            ", but got ", bias[index].sizes());
+    limit(args, bias[index].scalar_type() == dtype, "for x of dtype ", grouping.x[0].scalar_type(),
+          ", bias should be ", dtype, ", but got ", bias[index].scalar_type());
+  }
+}
+
+/// Source: hicann/ops-transformer, gmm/grouped_matmul/op_host/op_api.
+void limit_grouping(const Arguments& args, const Grouping& grouping) {
+  const at::Tensor& x = grouping.x[0];
+  const bool is_transposed = x.mT().is_contiguous();
+  if (grouping.by_inner_axis) {
+    limit(args, is_transposed,
+          "When groupType is 2 and x is not separated, tensor in x should be transposed.");
+    return;
+  }
+  limit(args, !is_transposed || x.is_contiguous(),
+        "Unless groupType is 2, x can not be transposed.");
+  limit(args,
+        !grouping.cuts || !grouping.list.defined() || grouping.has_one_result ||
+            grouping.list.numel() < 2,
+        "When grouplist is tensor, split m, single x, separated y cases do not support. Use "
+        "split_item=2.");
+}
+
+void validate_grouped_matmul(Arguments& args) {
+  const Grouping grouping(args);
+  refuse_quantization(args, grouping);
+  const at::Tensor& first = grouping.x[0];
+  check_floats(args, "x", first);
+  for (const Tensors& operands : {grouping.x, grouping.weight}) {
+    for (const at::Tensor& operand : operands) {
+      limit(args, operand.scalar_type() == first.scalar_type(),
+            "x and weight should have one dtype, but got ", first.scalar_type(), " and ",
+            operand.scalar_type());
+    }
+  }
+  limit(args, grouped_dtype(args, first) == first.scalar_type(),
+        "without quantization, output_dtype should be the dtype of x");
+  for (const at::Tensor& right : grouping.weight) {
+    require(args, !grouping.has_one_result || right.size(-1) == grouping.weight[0].size(-1),
+            "with split_item 2 or 3, every weight should have as many columns");
+  }
+  validate_grouped_bias(args, grouping);
+  if (grouping.list.defined()) {
+    require_dtype(args, "group_list", {at::kLong, at::kInt});
+    limit_dtype(args, "group_list", {at::kLong});
+  }
+  limit_grouping(args, grouping);
+}
+
+/// Consecutive pieces, which need not reach the end.
+Tensors cut(const at::Tensor& tensor, std::int64_t dim, const std::vector<std::int64_t>& sizes) {
+  return tensor.narrow(dim, 0, std::reduce(sizes.begin(), sizes.end()))
+      .split_with_sizes(sizes, dim);
+}
+
+Tensors grouped_matmul(const Arguments& args) {
+  const Grouping grouping(args);
+  Tensors left = grouping.x;
+  Tensors right = grouping.unstacked(grouping.weight);
+  if (grouping.by_inner_axis && !grouping.has_one_result) {
+    std::vector<std::int64_t> sizes;
+    sizes.reserve(right.size());
+    for (const at::Tensor& matrix : right) {
+      sizes.push_back(matrix.size(0));
+    }
+    left = left[0].split_with_sizes(sizes, 1);
+  } else if (grouping.cuts) {
+    const std::vector<std::int64_t> sizes = grouping.sizes(args);
+    left = cut(left[0], grouping.by_inner_axis ? 1 : 0, sizes);
+    right = grouping.by_inner_axis ? cut(right[0], 0, sizes) : right;
+  }
+  const Tensors given_bias = args.tensors("bias");
+  const Tensors bias = given_bias.empty() ? given_bias : grouping.unstacked(given_bias);
+
+  const at::ScalarType wide = compute_dtype(grouping.x[0]);
+  Tensors products;
+  for (std::size_t group = 0; group < left.size(); ++group) {
+    require(args, left[group].size(-1) == right[group].size(0), "group ", group,
+            " cannot be multiplied: its shapes are ", left[group].sizes(), " and ",
+            right[group].sizes());
+    // Most experts get no token in a step of decoding, so do not upcast their weights.
+    const at::Tensor matrix = left[group].numel() > 0
+                                  ? right[group].to(wide)
+                                  : left[group].new_empty({}, wide).expand_as(right[group]);
+    const at::Tensor& product = products.emplace_back(left[group].to(wide).matmul(matrix));
+    if (!bias.empty()) {
+      product.add_(bias[group]);
+    }
+  }
+  if (!grouping.has_one_result) {
+    return products;
+  }
+  const std::vector<c10::SymInt> shape = infer_grouped_matmul(args)[0].sizes;
+  at::Tensor result = grouping.x[0].new_zeros_symint(shape, wide);
+  const at::Tensor rows = result.flatten(0, -2);
+  std::int64_t row = 0;
+  for (const at::Tensor& product : products) {
+    rows.narrow(0, row, product.size(0)).copy_(product);
+    row += product.size(0);
+  }
+  return {result};
+}
+
+const Registration kGroupedMatmul([] {
+  const auto schema = [](std::string_view overload, std::string_view list, std::string_view rest) {
+    return c10::str(
+        "npu_grouped_matmul", overload,
+        "(Tensor[] x, Tensor[] weight, *, Tensor[]? bias=None, Tensor[]? scale=None, "
+        "Tensor[]? offset=None, Tensor[]? antiquant_scale=None, Tensor[]? antiquant_offset=None, "
+        "Tensor[]? per_token_scale=None, ",
+        list,
+        "? group_list=None, Tensor[]? activation_input=None, "
+        "Tensor[]? activation_quant_scale=None, Tensor[]? activation_quant_offset=None, "
+        "int? split_item=0, int? group_type=None, int? group_list_type=0, int? act_type=0, ",
+        rest, ") -> Tensor[]");
+  };
+  for (const std::string& each :
+       {schema("", "Tensor",
+               "int[]? tuning_config=None, int? output_dtype=None, int? x_dtype=None, "
+               "int? weight_dtype=None, int? scale_dtype=None, int? per_token_scale_dtype=None"),
+        schema(".List", "int[]", "ScalarType? output_dtype=None")}) {
+    define({
+        .schema = each,
+        .doc = "A list: `x @ weight + bias` for each group of rows, or of the inner axis.",
+        .infer = infer_grouped_matmul,
+        .validate = validate_grouped_matmul,
+        .compute = grouped_matmul,
+    });
+  }
+});
+
+}  // namespace
+}  // namespace foothill::vendor_ops
