@@ -157,6 +157,12 @@ CASES = {
     "rms_norm of all axes": case("rms_norm", lambda n: [normal(n), normal(n)]),
     "rms_norm with float32 gamma": case("rms_norm", lambda n: [normal(n, 8), torch.randn(8)]),
     "add_rms_norm": case("add_rms_norm", lambda n: [normal(n, 8), normal(n, 8), normal(8)], ()),
+    "gemma_rms_norm": case(
+        "gemma_rms_norm",
+        lambda n: [normal(2, n, 8), normal(8)],
+        differentiable=(),
+        formula=lambda x, gamma: formulas.rms_norm(x, 1 + gamma),
+    ),
     "gelu": case("gelu", lambda n: [normal(n, 8)]),
     "gelu by tanh": case("gelu", lambda n: [normal(n, 8)], approximate="tanh"),
     "npu_fast_gelu": case("fast_gelu", lambda n: [normal(n, 8)]),
