@@ -84,3 +84,15 @@ def test_the_checks_need_the_emulator(check, monkeypatch):
     assert getattr(resolve({"driver": "cann"}), check) == "off"
     with pytest.raises(OptionError, match=f"--{check} is warn, but that check needs the emulator"):
         resolve({"driver": "cann", check: "warn"})
+
+
+@pytest.mark.parametrize("has_uuid, byte", [("1", "a2"), ("0", "00")])
+def test_the_uuid_and_peer_access_are_the_cards_own(python, has_uuid, byte):
+    source = """
+        import torch
+        print(torch.npu.get_device_properties(2).uuid.hex)
+        print([torch.npu.can_device_access_peer(0, peer) for peer in range(3)])
+    """
+    env = DOUBLE | {"FAKE_CARDS": "3", "FAKE_UUID": has_uuid}
+    output = python(source, ["--driver", "cann"], env=env).stdout
+    assert output == f"{byte * 16}\n[False, True, False]\n"

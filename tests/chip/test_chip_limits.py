@@ -210,3 +210,12 @@ def test_the_310p_has_no_bfloat16(python):
     result = python(source, ["--chip", "310p"], check=False)
     assert result.stdout == "False [2.0, 2.0]\n"
     assert "not implemented for DT_BFLOAT16" in result.stderr
+
+
+def test_a_value_of_jit_compile_that_looks_like_off_and_is_on_warns():
+    try:
+        with pytest.warns(LimitWarning, match="jitCompile=False turns the JIT compiler on"):
+            torch.npu.set_option({"jitCompile": False})
+        assert not torch.npu.is_jit_compile_false()
+    finally:
+        torch.npu.set_option({"jitCompile": "disable"})

@@ -10,6 +10,8 @@ import textwrap
 
 import pytest
 
+from foothill.report import pages
+
 WARN = ["--limits", "warn", "--races", "warn"]
 SCRIPT = textwrap.dedent("""\
     import multiprocessing, os, torch
@@ -157,3 +159,25 @@ def test_signals_reach_the_command_and_the_report_is_written(plain_environment, 
         os.kill(process.pid, number)
         assert process.wait(30) == -number
     assert [path.name for path in tmp_path.iterdir()] == ["r.json"]
+
+
+@pytest.mark.parametrize(
+    "chip, jit_compile, reason",
+    [("a2", True, "jit_compile is on"), ("310p", False, "graph compiler")],
+)
+def test_the_report_counts_the_calls_that_went_unjudged(
+    python, tmp_path, chip, jit_compile, reason
+):
+    source = f"""
+        import torch
+        x = torch.tensor([[1.0]], dtype=torch.float64).npu()
+        torch.npu.set_compile_mode(jit_compile={jit_compile})
+        x.mm(x).mm(x)
+    """
+    result = python(source, ["--chip", chip, "--report", tmp_path / "out.json"])
+    data = json.loads((tmp_path / "out.json").read_text())
+    (calls,) = data["unjudged"]
+    assert calls["count"] == 2 and reason in calls["reason"]
+    assert "unjudged calls 2" in result.stderr
+    for suffix in (".md", ".html"):
+        assert "not checked against all of the chip's limits: 2" in pages.render(data, suffix)

@@ -277,3 +277,17 @@ def test_graphed_callables_train_like_the_originals():
     with pytest.raises(RuntimeError, match="captured for shapes"):
         graphed[0](torch.zeros(1, 6).npu())
     assert graphed[0].eval()(torch.zeros(1, 6).npu()).shape == (1, 1)
+
+
+def test_only_a_graph_captured_for_it_can_be_updated():
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        pass
+    with pytest.raises(RuntimeError, match="setting auto_dispatch_capture=True"):
+        graph.update([{"actual_seq_lengths": [1]}])
+    graph.reset()
+    with torch.npu.graph(graph, auto_dispatch_capture=True):
+        pass
+    graph.update([{"actual_seq_lengths": [1]}])
+    with pytest.raises(RuntimeError, match="there are 0 operators"):
+        graph.update([{}, {}])

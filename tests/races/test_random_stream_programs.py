@@ -6,6 +6,7 @@ that come before it, and each byte has the list of tasks that touched it.
 
 import collections
 import contextlib
+import functools
 import itertools
 import random
 
@@ -16,6 +17,8 @@ from foothill import RaceError
 
 SHAPE = (4, 6)
 STEPS = 30
+
+INDEX_SETS = ([0], [2], [3], [0, 1], [1, 3])
 
 
 def bytes_of(view):
@@ -61,10 +64,87 @@ class Model:
             self.touched[byte] = [use for use in self.touched[byte] if use[0] not in done]
 
 
+def add_to_block(tensor, rows, result):
+    tensor[1:3, ::2].add_(1)
+
+
+def read_block(tensor, rows, result):
+    result.copy_(tensor[2:, 1:4].sum() + tensor.t()[5, :2].sum())
+
+
+def read_joined(tensor, rows, result):
+    """A compiler reads the two pieces under masks, in a loop that is as long as the tensor."""
+    result.copy_(torch.cat([tensor[:1], result.expand(2, 6), tensor[3:]]).sum())
+
+
+def write_rows(tensor, rows, result):
+    tensor.index_copy_(0, rows, result.expand(len(rows), 6))
+
+
+def read_columns(tensor, rows, result):
+    result.copy_(tensor[1:, rows + 1].sum())
+
+
+# For each step: the views of the tensor that it reads, and those that it writes, given its indices.
+STEP_VIEWS = {
+    add_to_block: lambda tensor, rows: ([], [tensor[1:3, ::2]]),
+    read_block: lambda tensor, rows: ([tensor[2:, 1:4], tensor[:2, 5]], []),
+    read_joined: lambda tensor, rows: ([tensor[:1], tensor[3:]], []),
+    write_rows: lambda tensor, rows: ([], [tensor[row] for row in rows]),
+    read_columns: lambda tensor, rows: ([tensor[1:, row + 1] for row in rows], []),
+}
+
+
+class Steps:
+    """Runs a step compiled, replayed, or both. What it needs is made once, for all programs."""
+
+    def __init__(self, streams):
+        self.compiled = {step: torch.compile(step, dynamic=False) for step in STEP_VIEWS}
+        self.capture_stream = torch.npu.Stream(0)
+        # A step runs on a stream of its own, ordered as if it ran on the program's. That keeps its
+        # temporaries, of which the model knows nothing, out of the blocks that the program gets.
+        self.own_streams = {stream: torch.npu.Stream(0) for stream in streams}
+        self.pool_owners = {stream: self.capture(lambda: None) for stream in streams}
+        self.results = {stream: self.zeros(()) for stream in streams}
+        # Each stream has its own indices, which change between a capture and its replays.
+        self.indices = {
+            (stream, count): self.zeros(count).long() for stream in streams for count in (1, 2)
+        }
+        self.values = {tuple(rows): torch.tensor(rows, device="npu:0") for rows in INDEX_SETS}
+        for function, count in itertools.product(self.compiled.values(), (1, 2)):
+            function(self.zeros(SHAPE), self.indices[streams[0], count], self.zeros(()))
+        torch.npu.synchronize(0)
+
+    def zeros(self, shape):
+        return torch.zeros(shape, dtype=torch.int16, device="npu:0")
+
+    def capture(self, call, pool=None):
+        graph = torch.npu.NPUGraph()
+        with self.capture_stream:
+            graph.capture_begin(pool)
+            call()
+            graph.capture_end()
+        return graph
+
+    def run(self, step, tensor, rows, stream, compiled, replayed):
+        function = self.compiled[step] if compiled else step
+        indices = self.indices[stream, len(rows)]
+        call = functools.partial(function, tensor, indices, self.results[stream])
+        if replayed:
+            call = self.capture(call, self.pool_owners[stream].pool()).replay
+        own = self.own_streams[stream]
+        own.wait_stream(stream)
+        with own:
+            indices.copy_(self.values[tuple(rows)])
+            call()
+        stream.wait_stream(own)
+
+
 class Program:
     """Each action tells the model what it is about to do, and then does it."""
 
-    def __init__(self, seed, streams):
+    def __init__(self, seed, streams, steps):
+        self.steps = steps
         self.rng, self.model, self.streams = random.Random(seed), Model(), streams
         self.events = {stream.device: [torch.npu.Event() for _ in range(2)] for stream in streams}
         self.pinned = torch.zeros(SHAPE, dtype=torch.int16).pin_memory()
@@ -141,6 +221,19 @@ class Program:
             self.model.changed_uploads |= self.model.unfinished(element.data_ptr(), write=False)
             element += 1
 
+    def step(self, stream):
+        """A small function of a tensor, compiled or replayed."""
+        if stream.device.index != 0:
+            return
+        step, rows = self.rng.choice(list(STEP_VIEWS)), self.rng.choice(INDEX_SETS)
+        tensor = self.tensor(stream.device)
+        reads, writes = (
+            set().union(*map(bytes_of, each)) for each in STEP_VIEWS[step](tensor, rows)
+        )
+        self.model.task(stream, reads=reads, writes=writes)
+        compiled, replayed = self.rng.choice([(True, False), (False, True), (True, True)])
+        self.steps.run(step, tensor, rows, stream, compiled, replayed)
+
     def record_stream(self, stream):
         tensor = self.tensor(stream.device)
         self.recorded[id(tensor)].add(stream)
@@ -181,6 +274,7 @@ class Program:
 
     ACTIONS = (fill, fill, compute, compute, copy, download, upload, use_pinned, record_stream)
     ACTIONS += (replace, record, record, wait, wait, wait, wait, host_wait, read_on_host)
+    ACTIONS += (step, step, step, wait)
 
     def run(self):
         """Says whether the program ended in a race."""
@@ -199,11 +293,12 @@ class Program:
 
 def check(seeds):
     streams = [torch.npu.default_stream(0), torch.npu.Stream(0), torch.npu.Stream(0)]
+    steps = Steps(streams)
     streams.append(torch.npu.Stream(1))
     outcomes = collections.Counter()
     for seed in seeds:
         try:
-            outcomes[Program(seed, streams).run()] += 1
+            outcomes[Program(seed, streams, steps).run()] += 1
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from error
         finally:

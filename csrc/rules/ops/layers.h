@@ -158,8 +158,12 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
         .takes_from_host("input_lengths")
         .takes_from_host("target_lengths"),
     Op("_fused_adam_ _fused_adam_.tensor_lr _fused_adamw_.tensor_lr _fused_sgd_ "
-       "_fused_sgd_.tensor_lr _fused_adagrad_ _fused_adagrad_.tensor_lr")
+       "_fused_sgd_.tensor_lr")
         .writes_if("grads", "grad_scale")
+        .takes_from_host("lr"),
+    Op("_fused_adagrad_ _fused_adagrad_.tensor_lr")
+        .writes_if("grads", "grad_scale")
+        .only_reads("state_steps")
         .takes_from_host("lr"),
     Op("embedding_renorm_").touches("self", Extent::kSome),
     Op("_embedding_bag _embedding_bag_forward_only _embedding_bag_per_sample_weights_backward")

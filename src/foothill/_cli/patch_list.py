@@ -14,6 +14,7 @@ _DECLARING_MODULES = (
     "foothill.npu._patches",
     "foothill.distributed._patches",
     "foothill.compiler.patches",
+    "foothill.compiler.in_place",
     "foothill._compat.cuda_alias",
     "foothill._compat.pytorch_tests",
     "foothill.suite.retarget.disabled_list",

@@ -17,18 +17,21 @@ def _compile(
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch._aot_autograd.utils import make_boxed_func
 
-    from foothill.compiler import levels, limits, recomputed_random
+    from foothill.compiler import in_place, levels, limits, recomputed_random
     from foothill.compiler.replay import Replayer, only_card
 
     def run(graph: torch.fx.GraphModule, _inputs: Sequence[Any]) -> Any:
+        written = in_place.restore(graph)
         needs_the_host = recomputed_random.adapt(graph)
         function = limits.exempt(make_boxed_func(graph.forward))
         card = only_card(graph.graph) if replay and not needs_the_host else None
-        return function if card is None else Replayer(function, card)
+        return function if card is None else Replayer(function, card, written)
 
     check_backward = limits.check(module, inputs)
     with levels.compiling({}) as decompositions:
-        compiled = aot_autograd(fw_compiler=run, decompositions=decompositions)(module, inputs)
+        compiled = aot_autograd(
+            fw_compiler=run, decompositions=decompositions, keep_inference_input_mutations=True
+        )(module, inputs)
     return check_backward(compiled)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ import torch
 from torch._inductor import config, custom_graph_pass
 from torch._inductor.codegen import common, cpp, cpu_device_op_overrides, wrapper
 from torch._inductor.decomposition import select_decomp_table
-from torch._inductor.dependencies import MemoryDep
 from torch._inductor.runtime.cache_dir_utils import cache_dir
+from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from foothill import _C
-from foothill.compiler import levels, limits, replay
+from foothill.compiler import in_place, input_accesses, levels, limits, replay
 
 # In the tag that Inductor and AOTAutograd put in the keys of their caches on disk.
 _TAG = " foothill "
@@ -35,34 +36,40 @@ _AS_FOR_A_CARD = {"layout_optimization": False}
 class _KernelGroup(cpp.KernelGroup):
     def call_kernel(self, wrapper: Any, kernel_name: str) -> None:
         _, names, types = self.args.cpp_argdefs()
-        uses = "".join(self._use(name, type_) for name, type_ in zip(names, types, strict=True))
-        arguments = f"({''.join(f'{name}, ' for name in names)})"
-        wrapper.writeline(f"launch_on_npu({kernel_name}, {uses!r}, {arguments}, ())")
+        uses, parts = "", ""
+        for place, (name, type_) in enumerate(zip(names, types, strict=True)):
+            use, its_parts = _use(wrapper, place, name, type_)
+            uses, parts = uses + use, parts + its_parts
+        arguments = "".join(f"{name}, " for name in names)
+        wrapper.writeline(f"launch_on_npu({kernel_name}, {uses!r}, ({arguments}), ({parts}))")
 
-    def _use(self, name: str, type_: str) -> str:
-        """The argument's letter for `_C.launch`."""
-        if not type_.endswith("*"):
-            return "-"
-        write = not type_.startswith("const")
-        letter = "w" if write else "r"
-        # Only an input can be in use elsewhere, so only there does it matter which part is touched.
-        if name not in V.graph.graph_inputs:
-            return letter
-        elements = V.graph.get_numel(name)
-        whole = any(
-            isinstance(access, MemoryDep)
-            and not access.is_indirect()
-            and V.graph.sizevars.statically_known_equals(access.get_numel(), elements)
-            for access in self._accesses(name, write)
-        )
-        return letter if whole else letter.upper()
 
-    def _accesses(self, name: str, write: bool) -> Iterator[Any]:
-        real_names = V.graph.scheduler.mutation_real_name
-        for node in self.scheduled_nodes:
-            for access in node.read_writes.writes if write else node.read_writes.reads:
-                if real_names.get(access.name, access.name) == name:
-                    yield access
+def _use(wrapper: Any, place: int, name: str, type_: str) -> tuple[str, str]:
+    """A kernel argument's letter for `_C.launch`, and the code for its parts."""
+    if not type_.endswith("*"):
+        return "-", ""
+    write = not type_.startswith("const")
+    whole = "w" if write else "r"
+    inputs = V.graph.graph.find_nodes(op="placeholder")
+    source = next((node for node in inputs if V.graph.qualify_name(node.target) == name), None)
+    if source is None:
+        return whole, ""
+    base, accesses = source.meta["val"], input_accesses.of_current_graph().parts
+    if any(view is base for view in accesses[source, write]):
+        return whole, ""
+    views = [(each, view) for each in {False, write} for view in accesses[source, each]]
+    if not accesses[source, write] or any(free_unbacked_symbols(view) for _, view in views):
+        return whole.upper(), ""
+
+    def code(numbers: Sequence[Any]) -> str:
+        return str(wrapper.codegen_shape_tuple(convert_shape_to_inductor(numbers)))
+
+    parts = set()
+    for written, view in views:
+        offset = view.storage_offset() * view.itemsize - base.storage_offset() * base.itemsize
+        start = f"{place}, {written}, {view.itemsize}, *{code([offset])}"
+        parts.add(f"({start}, {code(view.shape)}, {code(view.stride())}), ")
+    return "p", "".join(sorted(parts))
 
 
 class _Scheduling(cpp.CppScheduling):
@@ -154,7 +161,7 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
         tagged = torch.compiler.config.patch(cache_key_tag=tag)  # type: ignore[attr-defined]
         with config.patch(patches):
             table = select_decomp_table() if decompositions is None else decompositions
-        with levels.compiling(table) as table:
+        with levels.compiling(table) as table, in_place.preferred():
             if decompositions is None:
                 table = _UsualDecompositions(table)
             # Backward is compiled later, through `inner_compile`, so that needs the tag as well.

@@ -69,6 +69,15 @@ def _extend_inductor(module: Any) -> None:
     module.compile_fx = inductor.with_npu(module.compile_fx, module.compile_fx_inner)
 
 
+@PATCHES.add("torch._inductor.lowering.lowerings", after="torch._inductor.compile_fx")
+def _unfuse_indexed_ops(module: Any) -> None:
+    """The race checker must see the indices of an op that indexes an input on npu, and a fused
+    kernel would hide them."""
+    from foothill.compiler import input_accesses
+
+    input_accesses.leave_indexed_ops_unfused()
+
+
 @PATCHES.add(
     "torch._inductor.scheduler.BaseSchedulerNode.is_cpu", after="torch._inductor.scheduler"
 )
