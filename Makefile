@@ -12,7 +12,8 @@ CXX_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
 CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.cmake' -o -name CMakeLists.txt)
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
-.PHONY: demo test lint format test-cpp test-python test-slow benchmark schema coverage-page develop clean
+.PHONY: demo test lint lint-standalone format test-cpp test-python test-slow test-sanitizers
+.PHONY: benchmark schema coverage-page develop clean
 
 demo: .venv/built
 	foothill run -- python examples/train.py
@@ -24,8 +25,13 @@ lint: develop
 	ruff format --check .
 	mypy
 	lint-imports
+	python tools/check_layers.py
 	clang-format --dry-run --Werror $(CXX_FILES)
 	run-clang-tidy.py -quiet -j $(JOBS) -p $(BUILD) '^(?!.*/_deps/)'
+
+# The build compiles each folder as one unit, which hides a missing include.
+lint-standalone: develop
+	cmake --build $(BUILD) --target standalone
 
 format: .venv/dev-tools
 	ruff check --fix .
@@ -40,6 +46,9 @@ test-python: develop
 
 test-slow: develop
 	OMP_NUM_THREADS=1 pytest -n $(JOBS) -m slow
+
+test-sanitizers: develop
+	tools/test-sanitizers
 
 benchmark: develop
 	$(PIP) --group benchmark

@@ -45,3 +45,13 @@ Python_add_library(_machine MODULE WITH_SOABI bindings/machine.cpp)
 target_link_libraries(_machine PRIVATE foothill_chip torch_headers)
 
 install(TARGETS _C _machine DESTINATION foothill)
+
+if(FOOTHILL_DEVELOP)
+  # `make lint-standalone`: every source file as a unit of its own.
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(standalone OBJECT EXCLUDE_FROM_ALL ${sources})
+  set_target_properties(standalone PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_options(standalone PRIVATE -O0)
+  target_include_directories(standalone PRIVATE .)
+  target_link_libraries(standalone PRIVATE Python::Module torch_headers)
+endif()

@@ -12,7 +12,7 @@ def read_layers(csrc: Path) -> dict[str, set[str]]:
     """For each layer's folder, itself and all that it may use."""
     layers: dict[str, set[str]] = {}
     text = (csrc / "CMakeLists.txt").read_text()
-    for folder, rest in re.findall(r"^add_layer\((\S+?)([\s)][^)]*)", text, re.MULTILINE):
+    for folder, rest in re.findall(r"^add_layer\(([^\s)]+)([^)]*)\)", text, re.MULTILINE):
         used = re.search(r"\A\s+USES(.*?)(?:LINKS|\Z)", rest, re.DOTALL)
         # A layer can only name earlier ones, so there is no cycle.
         layers[folder] = (
