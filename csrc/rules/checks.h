@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "chip/family.h"
 
@@ -24,5 +25,14 @@ struct CheckedCall {
 
 /// Returns the kernel's own words if it refuses the call, and otherwise nothing.
 using Check = std::string (*)(const CheckedCall& call);
+
+inline std::string no_dilation(const CheckedCall& call) {
+  const std::vector<std::int64_t> dilation = call["dilation"].toIntVector();
+  if (dilation.empty() || (dilation.front() == 1 && dilation.back() == 1)) {
+    return {};
+  }
+  return c10::str("dilation only support 1, but got dilationH:", dilation.front(),
+                  ", dilationW:", dilation.back());
+}
 
 }  // namespace foothill::rules

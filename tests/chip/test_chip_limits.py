@@ -219,3 +219,11 @@ def test_a_value_of_jit_compile_that_looks_like_off_and_is_on_warns():
         assert not torch.npu.is_jit_compile_false()
     finally:
         torch.npu.set_option({"jitCompile": "disable"})
+
+
+@pytest.mark.parametrize("backend", [None, "npu"])
+def test_max_pooling_takes_no_dilation(backend):
+    pool = torch.compile(F.max_pool2d, backend=backend) if backend else F.max_pool2d
+    assert pool(ones(1, 1, 4, 4), 2).shape == (1, 1, 2, 2)
+    with pytest.raises(RuntimeError, match="only support 1, but got dilationH:1, dilationW:2"):
+        pool(ones(1, 1, 4, 4), 2, dilation=(1, 2))

@@ -35,7 +35,8 @@ inline constexpr auto kImageOps = std::to_array<OpRecord>({
         .dtypes("self", kFloats),
     Op("max_pool2d_with_indices max_pool2d_with_indices.out")
         .kernel("aclnnMaxPool2dWithMask", "hicann/ops-nn pooling/max_pool3d_with_argmax_v2")
-        .dtypes("self", kFloats),
+        .dtypes("self", kFloats)
+        .check(no_dilation),
     Op("max_pool2d_with_indices_backward max_pool2d_with_indices_backward.grad_input")
         .kernel("aclnnMaxPool2dWithMaskBackward",
                 "hicann/ops-nn pooling/max_pool3d_grad_with_argmax")
