@@ -4,6 +4,7 @@ It sees the attributes of every torch module and of the classes in them, and the
 lists, sets and dicts among those. It asks the registry only afterwards, to match what it saw.
 """
 
+import contextlib
 import fnmatch
 import importlib
 import json
@@ -123,6 +124,13 @@ def retarget():
     pytorch_tests.claim_a_capability()
 
 
+def compile_a_graph(patches):
+    """These hold only inside a block, so it stays open."""
+    from foothill.compiler import in_place
+
+    patches.enter_context(in_place.preferred())
+
+
 def patch_in_secret():
     torch.nn.Linear.forward = lambda self, x: x
     torch.secret = 1
@@ -135,11 +143,13 @@ if __name__ == "__main__":
     # A module that is loaded later has no "before", so load those that Foothill waits for or uses.
     for name in sys.argv[1:]:
         importlib.import_module(name)
+    open_patches = contextlib.ExitStack()
     # Each step, with the words by which the patches that it may apply say when they do.
     steps = {
         "activation": (activate, ["turned on"]),
         "alias": (alias_cuda, ["transfer_to_npu"]),
         "testing": (retarget, ["torch_npu.testing", "When the suite"]),
+        "compiling": (lambda: compile_a_graph(open_patches), ["being compiled"]),
         "secret": (patch_in_secret, ["turned on"]),
     }
     print(json.dumps({name: compare(*step) for name, step in steps.items()}))

@@ -21,12 +21,13 @@ def observed(command, tmp_path_factory):
     modules |= dict.fromkeys(
         ["torch._inductor.codegen.cpp", "torch._inductor.codegen.cpu_device_op_overrides"]
     )
+    modules["torch._inductor.fx_passes.reinplace"] = None
     oracle = Path(__file__).with_name("patch_oracle.py")
     result = command(sys.executable, oracle, *modules, env={"DISABLED_TESTS_FILE": str(disabled)})
     return json.loads(result.stdout)
 
 
-@pytest.mark.parametrize("occasion", ["activation", "alias", "testing"])
+@pytest.mark.parametrize("occasion", ["activation", "alias", "testing", "compiling"])
 def test_nothing_is_patched_outside_the_registry(observed, occasion):
     assert observed[occasion]["undeclared"] == []
 

@@ -170,7 +170,7 @@ def test_the_report_counts_the_calls_that_went_unjudged(
 ):
     source = f"""
         import torch
-        x = torch.tensor([[1.0]], dtype=torch.float64).npu()
+        x = torch.empty(1, 1, dtype=torch.float64, device="npu")
         torch.npu.set_compile_mode(jit_compile={jit_compile})
         x.mm(x).mm(x)
     """
