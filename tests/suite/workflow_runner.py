@@ -1,6 +1,7 @@
 """Runs a job of the workflows on this machine: its own shell steps, in a folder of its own.
 
-Of GitHub's actions it plays those that move artifacts. It installs nothing.
+Of GitHub's actions it plays those that move artifacts and caches. It installs nothing, unless
+it is asked to.
 """
 
 import fnmatch
@@ -33,6 +34,8 @@ class Job:
     def __init__(self, command, folder, artifacts, **contexts):
         self.folder, self.failed, self.printed = folder, False, ""
         self._command, self._artifacts, self._contexts = command, artifacts, contexts
+        self._prologue = PROLOGUE
+        contexts["steps"] = {}
         sources = shutil.ignore_patterns("*.so", "__pycache__")
         shutil.copytree(ROOT / "src", folder / "src", ignore=sources)
 
@@ -41,6 +44,10 @@ class Job:
         self._contexts["env"] = self._values(job.get("env", {}))
         self._run_steps(job["steps"])
         return self
+
+    def run_with_pip(self, steps):
+        self._prologue = ""
+        self._run_steps(steps)
 
     @property
     def outputs(self):
@@ -76,12 +83,21 @@ class Job:
     def _run_step(self, step, action, given):
         if "run" in step:
             self._shell(step["run"], self._values(step.get("env", {})))
-        elif action.startswith("./.github/"):
-            composite = definition(f"{action.removeprefix('./.github/')}/action.yml")
+            if "id" in step and not self.failed:
+                self._contexts["steps"][step["id"]] = {"outputs": self.outputs}
+        elif action.startswith("./"):
+            composite = definition(f"{action.partition('.github/')[2]}/action.yml")
+            self._contexts["env"]["GITHUB_ACTION_PATH"] = str(self.folder / action)
             defaults = {key: each.get("default") for key, each in composite["inputs"].items()}
             outer, self._contexts["inputs"] = self._contexts["inputs"], defaults | given
             self._run_steps(composite["runs"]["steps"])
             self._contexts["inputs"] = outer
+        elif "cache/save" in action:
+            shutil.copytree(given["path"], self._artifacts / given["key"])
+        elif "cache/restore" in action:
+            if hit := (self._artifacts / given["key"]).exists():
+                shutil.copytree(self._artifacts / given["key"], given["path"])
+            self._contexts["steps"][step["id"]] = {"outputs": {"cache-hit": str(hit).lower()}}
         elif "upload-artifact" in action:
             source, stored = self.folder / given["path"].split()[0], self._artifacts / given["name"]
             stored.mkdir()
@@ -95,9 +111,9 @@ class Job:
                 shutil.copytree(self._artifacts / name, into, dirs_exist_ok=True)
 
     def _shell(self, script, variables):
-        files = {"GITHUB_OUTPUT": "output", "GITHUB_STEP_SUMMARY": "summary"}
+        files = {"GITHUB_OUTPUT": "output", "GITHUB_STEP_SUMMARY": "summary", "RUNNER_TEMP": "tmp"}
         variables |= {name: str(self.folder / file) for name, file in files.items()}
-        line = ("bash", "-eo", "pipefail", "-c", PROLOGUE + script)
+        line = ("bash", "-eo", "pipefail", "-c", self._prologue + script)
         done = self._command(
             *line, env=self._contexts["env"] | variables, check=False, cwd=self.folder
         )
