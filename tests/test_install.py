@@ -12,8 +12,11 @@ import torch
 
 ROOT = Path(__file__).parents[1]
 TORCH = torch.__version__.partition("+")[0]
-# As deep below the sources as the development build, so that ccache has every object already.
-BUILD_HERE = ["--no-build-isolation", "--no-deps", "--config-settings=build-dir=build/dev"]
+# As deep below the sources as the development build, and with a CMake that writes relative paths,
+# so that ccache has every object already.
+BUILD_HERE = ["--config-settings=build-dir=build/dev", "--config-settings=cmake.version=>=4"]
+BUILD_HERE += ["--no-cache-dir"]
+OFFLINE = ["--no-build-isolation", "--no-deps"]
 
 LIBRARIES_CHOOSE_THE_DEVICE = """
 import importlib.metadata, sys
@@ -37,19 +40,20 @@ def sdist(command, tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheel(sdist, command, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    build = [sys.executable, "-m", "pip", "wheel", *BUILD_HERE]
+    build = [sys.executable, "-m", "pip", "wheel", *BUILD_HERE, *OFFLINE]
     command(*build, "--wheel-dir", folder, sdist, timeout=900)
     return next(folder.glob("*.whl"))
 
 
-def install_beside_this_torch(command, source, folder):
+def install_beside_this_torch(command, source, folder, *flags):
     """Returns a new environment with `source` in it, which borrows every other package."""
     venv = folder / "a venv"
     command(sys.executable, "-m", "venv", "--without-pip", venv)
     packages = next(venv.glob("lib/*/site-packages"))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     pip = [venv / "bin" / "python", "-m", "pip"]
-    command(*pip, "install", *BUILD_HERE, "--ignore-installed", source, timeout=900)
+    command(*pip, "install", *BUILD_HERE, *flags, source, timeout=900)
+    assert not list(packages.glob("torch*"))
     return venv
 
 
@@ -91,8 +95,9 @@ def check_libraries(command, venv):
 
 def test_the_wheel_is_whole_and_libraries_find_the_device(wheel, command, tmp_path):
     """One test, since each pytest-xdist worker that got a part would build a wheel of its own."""
+    assert f"-0_torch{TORCH}-" in wheel.name
     check_files(wheel)
-    venv = install_beside_this_torch(command, wheel, tmp_path)
+    venv = install_beside_this_torch(command, wheel, tmp_path, "--ignore-installed", *OFFLINE)
     check_demo(command, venv)
     check_libraries(command, venv)
 
@@ -114,5 +119,6 @@ def test_from_a_git_repository(sdist, command, tmp_path):
 def test_into_an_empty_environment(sdist, command, tmp_path):
     venv = tmp_path / "venv"
     command(sys.executable, "-m", "venv", venv)
-    command(venv / "bin" / "pip", "install", sdist, "tqdm", timeout=3000)
+    command(venv / "bin" / "pip", "install", *BUILD_HERE, sdist, "tqdm", timeout=3000)
+    assert "torch==2.13.0" in command(venv / "bin" / "pip", "freeze").stdout
     check_demo(command, venv)

@@ -108,14 +108,14 @@ def _choose_torch(settings: Settings) -> Torch:
         torch = _find_torch(_locate(python)) or Torch(DEFAULT_TORCH)
     else:
         torch = visible or _find_torch(_target_python()) or Torch(DEFAULT_TORCH)
+    if Version(torch.version) < Version(OLDEST_TORCH):
+        raise SystemExit(
+            f"foothill needs torch {OLDEST_TORCH} or later, and cannot build for {torch.version}."
+        )
     if visible and not torch.folder and Version(visible.version) != Version(torch.version):
         raise SystemExit(
             f"foothill: this build is for torch {torch.version}, but would compile against the "
             f"{visible.version} in {visible.folder}. Turn build isolation on."
-        )
-    if Version(torch.version) < Version(OLDEST_TORCH):
-        raise SystemExit(
-            f"foothill needs torch {OLDEST_TORCH} or later, and cannot build for {torch.version}."
         )
     return torch
 
