@@ -69,8 +69,9 @@ Guards& guards() {
 
 std::optional<bool> is_write([[maybe_unused]] const void* context) {
 #ifdef __x86_64__
-  constexpr greg_t kWriteBit = 2;  // Of the page fault's error code.
-  return (static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & kWriteBit) != 0;
+  constexpr std::uint64_t kWriteBit = 2;
+  const std::uint64_t error = static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR];
+  return (error & kWriteBit) != 0;
 #else
   return std::nullopt;
 #endif

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <compare>
+#include <cstdint>
 #include <limits>
 #include <set>
 #include <utility>
@@ -25,8 +26,9 @@ class RangeIndex {
   template <typename Visit>
   void for_each_in(Range wanted, const Visit& visit) const {
     for (auto entry = entries_.begin(); entry != entries_.end();) {
-      const int order = entry->order;
-      for (entry = first_from(order, wanted.begin - (Address{1} << order));
+      const unsigned order = entry->order;
+      for (entry =
+               first_from(order, wanted.begin - static_cast<Address>(std::uint64_t{1} << order));
            entry != entries_.end() && entry->order == order && entry->range.begin < wanted.end;
            ++entry) {
         if (entry->range.overlaps(wanted)) {
@@ -47,17 +49,17 @@ class RangeIndex {
  private:
   struct Entry {
     /// The range is shorter than two to this power.
-    int order;
+    unsigned order;
     Range range;
     Key key;
     auto operator<=>(const Entry&) const = default;
   };
 
-  static int order_of(Range range) {
-    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(range.end - range.begin)));
+  static unsigned order_of(Range range) {
+    return std::bit_width(static_cast<std::uint64_t>(range.end - range.begin));
   }
 
-  auto first_from(int order, Address begin) const {
+  auto first_from(unsigned order, Address begin) const {
     return entries_.lower_bound({order, {.begin = begin, .end = begin}, Key()});
   }
 
