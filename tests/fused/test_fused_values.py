@@ -79,6 +79,17 @@ def test_adam_with_nesterov_momentum_follows_the_formula():
     assert_near(state, expected)
 
 
+@pytest.mark.parametrize("batch", [(), (2,), (2, 2)])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_scatter_takes_indices_of_any_rank(batch, depth):
+    x, updates = torch.zeros(4, 4), torch.randn((*batch, *[4] * (2 - depth)))
+    rows = torch.randperm(4)[: torch.Size(batch).numel()].view(batch)
+    indices = torch.stack([rows] * depth, -1)
+    result = torch_npu.npu_scatter_nd_update_(x.npu(), indices.npu(), updates.npu())
+    x[indices.unbind(-1)] = updates
+    assert torch.equal(result.cpu(), x)
+
+
 def test_a_scatter_skips_what_is_out_of_bounds_once_that_is_allowed():
     x, updates = torch.zeros(3, device="npu"), torch.tensor([1.0, 2, 3], device="npu")
     indices = torch.tensor([[-1], [1], [3]], device="npu")

@@ -23,7 +23,12 @@ void validate_scatter_nd(Arguments& args) {
                at::kInt, at::kByte, at::kFloat8_e5m2, at::kFloat8_e4m3fn});
 }
 
-/// For each tuple of coordinates in `indices`, whether it lies inside `self`.
+/// `indices` as a matrix, with the coordinates of one update in each row.
+at::Tensor coordinate_rows(const at::Tensor& indices) {
+  return indices.unsqueeze(0).flatten(0, -2);
+}
+
+/// For each such row, whether it lies inside `self`.
 at::Tensor in_bounds(const at::Tensor& self, const at::Tensor& indices) {
   at::Tensor inside = indices.ge(0).all(-1);
   for (std::int64_t dim = 0; dim < indices.size(-1); ++dim) {
@@ -39,7 +44,7 @@ at::Tensor where_true(const at::Tensor& tensor, const at::Tensor& mask) {
 
 /// For (self, indices): the elements that are updated.
 rules::Selection scattered_elements(c10::ArrayRef<c10::IValue> arguments) {
-  const at::Tensor& indices = arguments[1].toTensor();
+  const at::Tensor indices = coordinate_rows(arguments[1].toTensor());
   const at::Tensor kept = where_true(indices, in_bounds(arguments[0].toTensor(), indices));
   rules::Selection selection;
   for (std::int64_t dim = 0; dim < kept.size(1); ++dim) {
@@ -49,7 +54,9 @@ rules::Selection scattered_elements(c10::ArrayRef<c10::IValue> arguments) {
 }
 
 at::Tensor scatter_nd_into(const Arguments& args, at::Tensor target) {
-  const at::Tensor indices = args.tensor("indices");
+  const at::Tensor indices = coordinate_rows(args.tensor("indices"));
+  const at::Tensor updates =
+      args.tensor("updates").unsqueeze(0).flatten(0, args.tensor("indices").dim() - 1);
   const at::Tensor inside = in_bounds(target, indices);
   limit(args, inside.all().item<bool>(), "an index is out of bounds for shape ", target.sizes(),
         ", which the card does not support");
@@ -57,11 +64,11 @@ at::Tensor scatter_nd_into(const Arguments& args, at::Tensor target) {
   for (const at::Tensor& column : where_true(indices, inside).unbind(1)) {
     coordinates.push_back(column);
   }
-  target.index_put_(coordinates, where_true(args.tensor("updates"), inside));
+  target.index_put_(coordinates, where_true(updates, inside));
   return target;
 }
 
-const Registration kScatterNdUpdate([] {
+void define_scatter_nd_update() {
   define({
       .schema = "npu_scatter_nd_update(Tensor self, Tensor indices, Tensor updates) -> Tensor",
       .doc = "A copy of `self`, with `updates` at the coordinates in the last axis of `indices`.",
@@ -82,7 +89,9 @@ const Registration kScatterNdUpdate([] {
       },
       .accesses = rules::Op().indexes("self", scattered_elements),
   });
-});
+}
+
+const Registration kScatterNdUpdate(define_scatter_nd_update);
 
 }  // namespace
 }  // namespace foothill::vendor_ops
