@@ -83,7 +83,7 @@ std::int64_t dims_before_halves(const Arguments& args) {
   return c10::maybe_wrap_dim(args.integer("dim"), args.tensor("self").dim());
 }
 
-const Registration kGatedUnits([] {
+void define_gated_units() {
   define({
       .schema = "npu_swiglu(Tensor self, int dim=-1) -> Tensor",
       .doc = "`silu(a)·b`, for the halves `a` and `b` of `self` along `dim`.",
@@ -134,7 +134,9 @@ const Registration kGatedUnits([] {
       .validate = validate_geglu_grad,
       .compute = geglu_grad,
   });
-});
+}
+
+const Registration kGatedUnits(define_gated_units);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

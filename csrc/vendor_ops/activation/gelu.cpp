@@ -51,7 +51,7 @@ Tensors fast_gelu_backward(const Arguments& args) {
                             upcast(args.tensor("self")).mul(kFastGeluSlope))};
 }
 
-const Registration kGelu([] {
+void define_gelu() {
   define({
       .schema = "npu_gelu(Tensor self, *, str approximate='none') -> Tensor",
       .doc = "GELU. By default with erf, where `F.gelu` on a card uses tanh.",
@@ -89,7 +89,9 @@ const Registration kGelu([] {
       .validate = validate_fast_gelu_backward,
       .compute = fast_gelu_backward,
   });
-});
+}
+
+const Registration kGelu(define_gelu);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

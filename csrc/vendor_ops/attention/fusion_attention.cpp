@@ -152,10 +152,12 @@ void define_attention_pair(std::string_view forward, std::string_view backward, 
   });
 }
 
-const Registration kFusionAttention([] {
+void define_fusion_attention() {
   define_attention_pair("npu_fusion_attention", "npu_fusion_attention_grad", /*is_seeded=*/false);
   define_attention_pair("_npu_seeded_attention", "_npu_seeded_attention_grad", /*is_seeded=*/true);
-});
+}
+
+const Registration kFusionAttention(define_fusion_attention);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

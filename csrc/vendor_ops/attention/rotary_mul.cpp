@@ -80,7 +80,7 @@ Tensors rotary_mul_backward(const Arguments& args) {
           rotate_pairs(args, x).mul_(grad).sum_to_size(cos.sizes())};
 }
 
-const Registration kRotaryMul([] {
+void define_rotary_mul() {
   define({
       .schema = "npu_rotary_mul(Tensor self, Tensor r1, Tensor r2, str rotary_mode='half', "
                 "Tensor? rotate=None) -> Tensor",
@@ -105,7 +105,9 @@ const Registration kRotaryMul([] {
       .validate = validate_rotary_mul_backward,
       .compute = rotary_mul_backward,
   });
-});
+}
+
+const Registration kRotaryMul(define_rotary_mul);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

@@ -51,7 +51,7 @@ Tensors mm_all_reduce(const Arguments& args) {
   return {product};
 }
 
-const Registration kMmAllReduce([] {
+void define_mm_all_reduce() {
   define({
       .schema = "npu_mm_all_reduce_base(Tensor x1, Tensor x2, str hcom, *, str reduce_op='sum', "
                 "Tensor? bias=None, Tensor? antiquant_scale=None, Tensor? antiquant_offset=None, "
@@ -66,7 +66,9 @@ const Registration kMmAllReduce([] {
       .validate = validate_mm_all_reduce,
       .collective = mm_all_reduce,
   });
-});
+}
+
+const Registration kMmAllReduce(define_mm_all_reduce);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

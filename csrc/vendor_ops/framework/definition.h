@@ -57,10 +57,12 @@ struct Derivative {
 struct Definition {
   /// As the vendor declares it. `Tensor(a!)` marks each argument that the op writes.
   std::string schema;
+  // NOLINTBEGIN(readability-redundant-*-init): GCC warns of an omitted field that has no default.
   /// The docstring, in Markdown. One overload of an op needs it.
   std::string doc = "";
   /// The families of chips that have the op. If empty, all do.
   std::vector<const chip::Family*> chips = {};
+  // NOLINTEND(readability-redundant-*-init)
 
   /// The new tensors among the results, in order, with those of a list in the list's place. Sizes
   /// may be symbolic here, so it checks only what it depends on. Null if there are none.

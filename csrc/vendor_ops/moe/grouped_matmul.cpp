@@ -291,7 +291,7 @@ Tensors grouped_matmul(const Arguments& args) {
   return {result};
 }
 
-const Registration kGroupedMatmul([] {
+void define_grouped_matmul() {
   const auto schema = [](std::string_view overload, std::string_view list, std::string_view rest) {
     return c10::str(
         "npu_grouped_matmul", overload,
@@ -317,7 +317,9 @@ const Registration kGroupedMatmul([] {
         .compute = grouped_matmul,
     });
   }
-});
+}
+
+const Registration kGroupedMatmul(define_grouped_matmul);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

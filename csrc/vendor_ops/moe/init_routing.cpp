@@ -182,7 +182,7 @@ Tensors route(const Arguments& args) {
           expanded_scale};
 }
 
-const Registration kInitRouting([] {
+void define_init_routing() {
   define({
       .schema = "npu_moe_init_routing_v2(Tensor x, Tensor expert_idx, *, Tensor? scale=None, "
                 "Tensor? offset=None, int active_num=-1, int expert_capacity=-1, "
@@ -196,7 +196,9 @@ const Registration kInitRouting([] {
       .validate = validate_routing,
       .compute = route,
   });
-});
+}
+
+const Registration kInitRouting(define_init_routing);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

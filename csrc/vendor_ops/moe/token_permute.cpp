@@ -168,7 +168,7 @@ Tensors unpermute_grad(const Arguments& args) {
   return {grad.new_zeros(permuted.sizes()).index_add_(0, rows, grad), of_probs};
 }
 
-const Registration kTokenPermute([] {
+void define_token_permute() {
   define({
       .schema = "npu_moe_token_permute(Tensor tokens, Tensor indices, int? num_out_tokens=None, "
                 "bool padded_mode=False) -> (Tensor, Tensor)",
@@ -219,7 +219,9 @@ const Registration kTokenPermute([] {
       .validate = validate_unpermute_grad,
       .compute = unpermute_grad,
   });
-});
+}
+
+const Registration kTokenPermute(define_token_permute);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

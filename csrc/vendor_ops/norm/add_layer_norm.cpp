@@ -73,7 +73,7 @@ Tensors add_layer_norm_backward(const Arguments& args) {
   return {dx, dx, dy.mul(unit).sum_to_size(gamma.sizes()), dy.sum_to_size(gamma.sizes())};
 }
 
-const Registration kAddLayerNorm([] {
+void define_add_layer_norm() {
   define({
       .schema = "npu_add_layer_norm(Tensor x1, Tensor x2, Tensor gamma, Tensor beta, "
                 "float epsilon=1e-05, bool additional_output=False) "
@@ -105,7 +105,9 @@ const Registration kAddLayerNorm([] {
       .validate = validate_add_layer_norm_backward,
       .compute = add_layer_norm_backward,
   });
-});
+}
+
+const Registration kAddLayerNorm(define_add_layer_norm);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

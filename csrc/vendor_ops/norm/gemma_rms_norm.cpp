@@ -25,7 +25,7 @@ Shardings shard_gemma_rms_norm(const Arguments& args) {
   return along_leading_dims(batch_dims(args, args.tensor("self")), {"self"}, 2);
 }
 
-const Registration kGemmaRmsNorm([] {
+void define_gemma_rms_norm() {
   define({
       .schema = "npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) "
                 "-> (Tensor, Tensor)",
@@ -36,7 +36,9 @@ const Registration kGemmaRmsNorm([] {
       .compute = gemma_rms_norm,
       .sharding = shard_gemma_rms_norm,
   });
-});
+}
+
+const Registration kGemmaRmsNorm(define_gemma_rms_norm);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

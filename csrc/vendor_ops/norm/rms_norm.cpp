@@ -56,7 +56,7 @@ Tensors rms_norm_backward(const Arguments& args) {
   return {scaled.addcmul_(unit, along, -1).mul_(rstd), dy.mul(unit).sum_to_size(gamma.sizes())};
 }
 
-const Registration kRmsNorm([] {
+void define_rms_norm() {
   define({
       .schema = "npu_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)",
       .doc = "`x·rstd·gamma`, and `rstd` in float32, over the axes that `gamma` spans.",
@@ -105,7 +105,9 @@ const Registration kRmsNorm([] {
             return along_leading_dims(batch_dims(args, args.tensor("x1")), {"x1", "x2"}, 3);
           },
   });
-});
+}
+
+const Registration kRmsNorm(define_rms_norm);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

@@ -184,7 +184,7 @@ Stack refuse_source_tensor(const Arguments& args) {
   return {};
 }
 
-const Registration kFormatOps([] {
+void define_format_ops() {
   const std::string dtypes = ", *, int? customize_dtype=None, int? input_dtype=None)";
   define({
       .schema = "get_npu_format(Tensor self) -> int",
@@ -211,7 +211,9 @@ const Registration kFormatOps([] {
       .doc = "Changes the format of `self`. Its shape and values stay.",
       .composite = cast_format_in_place,
   });
-});
+}
+
+const Registration kFormatOps(define_format_ops);
 
 }  // namespace
 

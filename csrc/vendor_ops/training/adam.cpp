@@ -87,7 +87,7 @@ void define_optimizer(const char* name, const char* parameters, const char* doc,
   });
 }
 
-const Registration kAdam([] {
+void define_adam() {
   define_optimizer(
       "npu_apply_adam",
       "Scalar beta1_power, Scalar beta2_power, Scalar lr, Scalar beta1, Scalar beta2, "
@@ -101,7 +101,9 @@ const Registration kAdam([] {
                    "One step of AdamW, in place on `out=(var, m, v)`. It takes the previous step's "
                    "powers of beta.",
                    validate_adam_w, adam_w);
-});
+}
+
+const Registration kAdam(define_adam);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

@@ -108,7 +108,7 @@ Tensors cross_entropy_backward(const Arguments& args) {
   return {grad.masked_fill_(weights.ignored, 0)};
 }
 
-const Registration kCrossEntropy([] {
+void define_cross_entropy() {
   const std::string options =
       "str reduction='mean', int ignore_index=-100, float label_smoothing=0.0, "
       "float lse_square_scale_for_zloss=0.0";
@@ -138,7 +138,9 @@ const Registration kCrossEntropy([] {
       .validate = validate_cross_entropy_backward,
       .compute = cross_entropy_backward,
   });
-});
+}
+
+const Registration kCrossEntropy(define_cross_entropy);
 
 }  // namespace
 }  // namespace foothill::vendor_ops

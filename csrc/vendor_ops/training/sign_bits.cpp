@@ -48,7 +48,7 @@ Tensors unpack_signs(const Arguments& args) {
   return {shifted.bitwise_and_(1).to(at::kChar).mul_(2).sub_(1)};
 }
 
-const Registration kSignBits([] {
+void define_sign_bits() {
   define({
       .schema = "npu_sign_bits_pack(Tensor self, int size) -> Tensor",
       .doc = "Eight signs to a byte, the first in the lowest bit, in `size` rows.",
@@ -63,7 +63,9 @@ const Registration kSignBits([] {
       .validate = [](Arguments& args) { require_dtype(args, "input", {at::kByte}); },
       .compute = unpack_signs,
   });
-});
+}
+
+const Registration kSignBits(define_sign_bits);
 
 }  // namespace
 }  // namespace foothill::vendor_ops
