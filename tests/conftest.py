@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 import foothill
+from foothill._compat import versions
 from foothill._startup.activation import site_folders
 
 # Before `enable` adds to it: the environment of a user who has not activated anything.
@@ -22,6 +23,13 @@ for search_path in ("PYTHONPATH", "PATH"):
     PLAIN_ENVIRONMENT[search_path] = os.pathsep.join(kept)
 
 foothill.enable(devices=2, limits="off")
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs_torch"):
+        (capability,) = marker.args
+        if not versions.has(capability):
+            pytest.skip(f"this PyTorch lacks {versions.CAPABILITIES[capability].what}")
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import operator
 import threading
 import time
 
@@ -31,10 +32,18 @@ def test_there_is_no_capability_unless_the_user_names_one(monkeypatch):
         assert torch.npu.get_device_capability() == (8, 0)
 
 
-@pytest.mark.parametrize("switch", [torch.npu.device, torch.accelerator.device_index])
+@pytest.mark.parametrize(
+    "switch",
+    [
+        "npu.device",
+        pytest.param(
+            "accelerator.device_index", marks=pytest.mark.needs_torch("accelerator_device_index")
+        ),
+    ],
+)
 def test_the_current_card_is_per_thread_and_comes_back(switch):
     seen = []
-    with switch(1):
+    with operator.attrgetter(switch)(torch)(1):
         assert torch.ones(1, device="npu").device.index == torch.npu.current_device() == 1
         thread = threading.Thread(target=lambda: seen.append(torch.npu.current_device()))
         thread.start()

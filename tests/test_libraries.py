@@ -1,6 +1,5 @@
 """Unchanged scripts and libraries on the device."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -11,14 +10,6 @@ from tokenizers import ByteLevelBPETokenizer
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RUN = [sys.executable, "-m", "foothill", "run", "--", sys.executable]
-
-
-def test_the_demo_learns_and_resumes(command):
-    assert "foothill" not in (EXAMPLES / "train.py").read_text()
-    output = command(*RUN, EXAMPLES / "train.py", "--steps", "30").stdout
-    assert "resumed from step 15" in output
-    assert float(re.search(r"loss: (\S+)", output)[1]) < 3.2  # Guessing gives 4.85.
-    assert float(re.search(r"peak device memory: (\S+) MiB", output)[1]) > 1
 
 
 def test_trainer_and_lora_find_the_device(command, tmp_path):

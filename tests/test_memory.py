@@ -136,8 +136,13 @@ def test_the_vendors_keys():
     counters = [*counters.split(), "num_device_free", "num_oom_rejections"]
     tensor = empty(5000)
     assert set(torch.npu.memory_stats()) == {*map(".".join, keys), *counters}
+    assert f"{torch.npu.memory_allocated(tensor.device):,}" in torch.npu.memory_summary()
+
+
+@pytest.mark.needs_torch("accelerator_memory")
+def test_pytorchs_own_statistics_agree():
+    tensor = empty(5000)
     assert torch.accelerator.memory_allocated() == torch.npu.memory_allocated(tensor.device)
-    assert f"{torch.npu.memory_allocated():,}" in torch.npu.memory_summary()
 
 
 def test_running_out_of_memory_in_the_vendors_words(python):

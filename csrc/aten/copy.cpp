@@ -17,6 +17,7 @@
 #include "runtime/streams/event.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
+#include "torch_adapter/lazy_clone.h"
 
 namespace foothill::aten {
 namespace {
@@ -193,6 +194,7 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
 // to the latter by copying them, which would recurse without end.
 void register_copies(torch::Library& library) {
   library.impl("copy_", TORCH_FN(copy));
+  library.impl("_lazy_clone", TORCH_FN(torch_adapter::lazy_clone));
 }
 
 }  // namespace foothill::aten

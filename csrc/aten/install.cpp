@@ -22,7 +22,7 @@ constexpr auto kNpuKey = c10::DispatchKey::PrivateUse1;
 void register_remaining_ops(torch::Library& library) {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name :
-       dispatcher.getAllOpNamesForDispatchKey(c10::DispatchKey::CPU)) {
+       dispatcher.getRegistrationsForDispatchKey(c10::DispatchKey::CPU)) {
     const auto op = name.name.starts_with("aten::") ? dispatcher.findOp(name) : std::nullopt;
     if (op && !op->hasKernelForDispatchKey(kNpuKey)) {
       library.impl(c10::toString(name).c_str(),
@@ -49,7 +49,6 @@ void install_once() {
   torch::Library& aten = permanent_library("aten", kNpuKey);
   register_metadata_ops(aten);
   register_copies(aten);
-  register_lazy_clone(aten);
   register_dropout(aten);
   register_rnn_cells(aten);
   register_sync_batch_norm(aten);

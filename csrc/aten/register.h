@@ -10,7 +10,6 @@ torch::Library& permanent_library(const char* ns, c10::DispatchKey key);
 // Each adds its kernels to the library of aten's npu kernels.
 void register_metadata_ops(torch::Library& library);
 void register_copies(torch::Library& library);
-void register_lazy_clone(torch::Library& library);
 void register_dropout(torch::Library& library);
 void register_rnn_cells(torch::Library& library);
 void register_sync_batch_norm(torch::Library& library);

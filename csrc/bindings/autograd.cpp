@@ -1,4 +1,6 @@
+#include <ATen/SavedTensorHooks.h>
 #include <ATen/ops/ones.h>
+#include <torch/csrc/PyInterpreter.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/engine.h>
 
@@ -40,10 +42,18 @@ void drain_device_threads() {
   }).wait();
 }
 
+/// The pack function of the innermost saved-tensor hooks, or None.
+pybind11::object current_pack_hook() {
+  const auto hooks = at::SavedTensorDefaultHooks::get_hooks();
+  return pybind11::reinterpret_borrow<pybind11::object>(hooks ? hooks->first.ptr(getPyInterpreter())
+                                                              : Py_None);
+}
+
 }  // namespace
 
 void bind_autograd(pybind11::module_& module) {
   define(module, "backward_has_run", &EngineProbe::has_started);
+  define(module, "current_pack_hook", &current_pack_hook);
   define(module, "drain_device_threads", &drain_device_threads);
 }
 

@@ -1,5 +1,7 @@
 #include <torch/csrc/Event.h>
 
+#include <bit>
+#include <cstdint>
 #include <iostream>
 #include <mutex>
 #include <string>
@@ -89,6 +91,8 @@ void bind_device(pybind11::module_& module) {
 
   define(module, "current_stream_id",
          [](int device) { return runtime::current_stream(runtime::checked_device(device)).id(); });
+  define(module, "stream_handle",
+         [](c10::Stream stream) { return std::bit_cast<std::uintptr_t>(runtime::handle(stream)); });
   define(module, "elapsed_time", [](pybind11::handle start, pybind11::handle end) {
     return unwrap_event(start).elapsedTime(unwrap_event(end));
   });

@@ -1,15 +1,15 @@
 // Graphs, and deterministic levels.
 
-#include <ATen/core/GraphImplInterface.h>
-
 #include <fstream>
-#include <memory>
 #include <string>
 
 #include "bindings/bindings.h"
 #include "runtime/base/context.h"
 #include "runtime/graphs/graph.h"
 #include "runtime/numerics/determinism.h"
+#include "runtime/streams/capture.h"
+#include "runtime/streams/stream.h"
+#include "torch_adapter/accelerator_graph.h"
 
 namespace foothill::bindings {
 namespace {
@@ -33,31 +33,10 @@ void debug_dump(const Graph& graph, const std::string& path) {
   TORCH_CHECK(file.good(), "foothill: cannot write the graph to ", path);
 }
 
-class AcceleratorGraph final : public at::GraphImplInterface {
- public:
-  void capture_begin(c10::MempoolId_t pool, at::GraphCaptureMode mode) override {
-    graph_.capture_begin(
-        pool, mode == at::GraphCaptureMode::Default || mode == at::GraphCaptureMode::Global);
-  }
-  void capture_end() override { graph_.capture_end(); }
-  void instantiate() override { graph_.recording("instantiate"); }
-  void replay() override { graph_.replay(); }
-  void reset() noexcept override { graph_.reset(); }
-  c10::MempoolId_t pool() const override { return graph_.pool(); }
-  /// A recording can always be dumped.
-  void enable_debug_mode() override {}
-  void debug_dump(const std::string& path) override { bindings::debug_dump(graph_, path); }
-
- private:
-  Graph graph_;
-};
-
 }  // namespace
 
 void install_accelerator_graph() {
-  at::GraphImplRegistry()->Register(
-      c10::DeviceTypeName(runtime::kNpu, /*lower_case=*/false),
-      [](const at::GraphImplArgs& /*args*/) { return std::make_unique<AcceleratorGraph>(); });
+  torch_adapter::register_accelerator_graph<Graph>(runtime::kNpu, debug_dump);
 }
 
 void bind_graphs(py::module_& module) {
@@ -69,6 +48,9 @@ void bind_graphs(py::module_& module) {
       .def("reset", [](Graph& graph) { graph.reset(); })
       .def("pool", torch::wrap_pybind_function([](const Graph& graph) { return graph.pool(); }))
       .def("debug_dump", torch::wrap_pybind_function(&debug_dump));
+  define(module, "is_capturing", [] {
+    return runtime::Capture::of(runtime::current_stream(runtime::current_device())) != nullptr;
+  });
   define(module, "new_pool_id", &runtime::new_pool_id);
 
   define(module, "set_deterministic_level", &runtime::set_deterministic_level);

@@ -1,3 +1,6 @@
+#include <bit>
+#include <cstdint>
+
 #include "bindings/bindings.h"
 #include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
@@ -41,12 +44,12 @@ py::dict memory_stats(int device) {
   result["num_sync_all_streams"] = stats.num_sync_all_streams;
   result["num_device_alloc"] = stats.num_device_alloc;
   result["num_device_free"] = stats.num_device_free;
-  result["num_oom_rejections"] = stats.num_oom_rejections;
+  result["num_oom_rejections"] = 0;  // No allocation is refused before it has been tried.
   return result;
 }
 
 py::dict host_memory_stats() {
-  const at::HostStats stats = runtime::pinned_allocator().get_stats();
+  const torch_adapter::HostStats stats = runtime::pinned_allocator().get_stats();
   py::dict result;
   result["allocations"] = to_dict(stats.allocations);
   result["allocated_bytes"] = to_dict(stats.allocated_bytes);
@@ -61,10 +64,24 @@ py::dict host_memory_stats() {
 
 void bind_memory(py::module_& module) {
   define(module, "memory_stats", &memory_stats);
+  define(module, "reset_peak_stats",
+         [](int device) { runtime::allocator().resetPeakStats(runtime::checked_device(device)); });
+  define(module, "reset_accumulated_stats", [](int device) {
+    runtime::allocator().resetAccumulatedStats(runtime::checked_device(device));
+  });
+  define(module, "memory_info", [](int device) {
+    return runtime::allocator().getMemoryInfo(runtime::checked_device(device));
+  });
+  define(module, "empty_cache", [] { runtime::allocator().emptyCache(); });
   define(module, "memory_fraction",
          [](int device) { return runtime::memory_fraction(runtime::checked_device(device)); });
   define(module, "set_memory_fraction", [](int device, double fraction) {
     runtime::set_memory_fraction(runtime::checked_device(device), fraction);
+  });
+
+  // The vendor's name. It takes a storage's `_cdata`.
+  define(module, "_storage_Use_Count", [](std::uintptr_t storage) {
+    return c10::raw::weak_intrusive_ptr::use_count(std::bit_cast<c10::StorageImpl*>(storage));
   });
 
   define(module, "host_memory_stats", &host_memory_stats);

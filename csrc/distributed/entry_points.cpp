@@ -67,7 +67,7 @@ Handle ProcessGroupHCCL::reduce_scatter_uneven(const at::Tensor& output, const a
 
 Handle ProcessGroupHCCL::reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                                          const c10d::ReduceScatterOptions& opts) {
-  return issue("hccl::reduce_scatter_tensor_coalesced", OpType::REDUCE_SCATTER_TENSOR_COALESCED,
+  return issue("hccl::reduce_scatter_tensor_coalesced", torch_adapter::kReduceScatterCoalesced,
                opts.timeout, [&](Request& request) {
                  collectives::reduce_scatter_coalesced(request, outputs, inputs, opts.reduceOp);
                });

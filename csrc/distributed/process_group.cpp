@@ -57,7 +57,7 @@ void join_own_messages(std::vector<Request>& requests) {
 
 ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo,
                                    c10::intrusive_ptr<Options> options)
-    : c10d::Backend(gloo->getRank(), gloo->getSize()), options_(std::move(options)) {
+    : torch_adapter::Backend(gloo->getRank(), gloo->getSize()), options_(std::move(options)) {
   Group group = group_of(*gloo, *options_);
   communicator_ = Communicator::open(std::move(group), std::move(gloo));
   init();

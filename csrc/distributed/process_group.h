@@ -8,25 +8,25 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <variant>
 #include <vector>
 
 #include "distributed/request.h"
+#include "torch_adapter/collectives.h"
 
 namespace foothill::distributed {
 
 class Communicator;
 
 /// The hccl backend: PyTorch's interface to a communicator.
-class ProcessGroupHCCL final : public c10d::Backend {
+class ProcessGroupHCCL final : public torch_adapter::Backend {
  public:
   using Tensors = std::vector<at::Tensor>;
   using Handle = c10::intrusive_ptr<c10d::Work>;
 
   /// Beside the base's fields and `group_id`, these are stored and have no effect.
-  struct Options : c10d::Backend::Options {
-    Options() : c10d::Backend::Options("hccl") {}
+  struct Options : torch_adapter::BackendOptions<Options> {
+    Options() : BackendOptions("hccl") {}
 
     std::string group_id;
     Timeout op_timeout = kBackendDefaultTimeout;

@@ -108,7 +108,8 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
   if (schedule.op != ReduceOp::PREMUL_SUM) {
     return;
   }
-  const auto* const premul = dynamic_cast<const c10d::PreMulSumSupplement*>(op.supplement_.get());
+  const auto* const premul =
+      dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   TORCH_CHECK(premul != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
   const at::Tensor& factor = premul->tensor_factor;
   if (!factor.defined()) {

@@ -64,7 +64,10 @@ c10::intrusive_ptr<Work> Work::launch(const std::shared_ptr<Communicator>& commu
 
 Work::Work(int rank, c10d::OpType type, c10::Stream stream, std::shared_ptr<Operation> operation,
            std::span<const Request> requests)
-    : c10d::Work(rank, type), stream_(stream), operation_(std::move(operation)), end_(stream) {
+    : torch_adapter::Work(rank, type),
+      stream_(stream),
+      operation_(std::move(operation)),
+      end_(stream) {
   for (const Request& request : requests) {
     for (const std::vector<at::Tensor>* tensors : {&request.inputs, &request.outputs}) {
       for (const at::Tensor& tensor : *tensors) {

@@ -1,17 +1,17 @@
 #pragma once
 
 #include <memory>
-#include <torch/csrc/distributed/c10d/Work.hpp>
 #include <vector>
 
 #include "distributed/operation.h"
 #include "distributed/request.h"
 #include "runtime/streams/event.h"
+#include "torch_adapter/collectives.h"
 
 namespace foothill::distributed {
 
 /// A call, or a batch of them, as one task on a stream of the group's.
-class Work final : public c10d::Work {
+class Work final : public torch_adapter::Work {
  public:
   /// Submits the requests, behind all that the current stream has been given.
   static c10::intrusive_ptr<Work> launch(const std::shared_ptr<Communicator>& communicator,

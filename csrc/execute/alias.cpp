@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "torch_adapter/python_object.h"
+
 namespace foothill::execute {
 namespace {
 
@@ -68,8 +70,8 @@ bool is_unique(const at::TensorBase& tensor) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const c10::Storage& storage = impl.unsafe_storage();
   return tensor.use_count() == 1 && storage.use_count() == 1 && impl.autograd_meta() == nullptr &&
-         impl.pyobj_slot()->load_pyobj() == nullptr &&
-         storage.unsafeGetStorageImpl()->pyobj_slot()->load_pyobj() == nullptr;
+         !torch_adapter::has_python_object(*impl.pyobj_slot()) &&
+         !torch_adapter::has_python_object(*storage.unsafeGetStorageImpl()->pyobj_slot());
 }
 
 void copy_geometry(const c10::TensorImpl& from, c10::TensorImpl& to, std::int64_t offset) {

@@ -88,7 +88,7 @@ void AliasSet::follow_resizes(c10::Stream stream, runtime::Accesses& new_writes)
     if (host.data() != device.data()) {
       device.set_data_ptr(moved_to_device(host, stream));
       device.set_nbytes(host.nbytes());
-      host.swap_data_ptr(*host_storage(device, may_escape_).unsafeGetStorageImpl());
+      host.set_data_ptr_noswap(host_storage(device, may_escape_).set_data_ptr(c10::DataPtr()));
     }
     copy_metadata(entry, stream);
     if (moved) {

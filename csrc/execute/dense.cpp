@@ -2,21 +2,23 @@
 
 #include <c10/util/Exception.h>
 
+#include <cstdint>
+
 namespace foothill::execute {
 namespace {
 
-constexpr c10::DispatchKeySet kRefused = [] {
+const std::uint64_t kRefused = [] {
   c10::DispatchKeySet keys;
   for (const UnsupportedLayout& layout : kUnsupportedLayouts) {
     keys = keys | c10::DispatchKeySet(layout.functionality);
   }
-  return keys;
+  return keys.raw_repr();
 }();
 
 }  // namespace
 
 void refuse_unless_dense(c10::DispatchKeySet keys) {
-  if ((keys.raw_repr() & kRefused.raw_repr()) == 0) {
+  if ((keys.raw_repr() & kRefused) == 0) {
     return;
   }
   for (const UnsupportedLayout& layout : kUnsupportedLayouts) {

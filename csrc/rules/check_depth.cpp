@@ -1,7 +1,6 @@
 #include "rules/check_depth.h"
 
 #include <ATen/SequenceNumber.h>
-#include <torch/csrc/autograd/node.h>
 
 #include <algorithm>
 #include <deque>
@@ -10,6 +9,7 @@
 
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
+#include "torch_adapter/autograd.h"
 
 namespace foothill::rules {
 namespace {

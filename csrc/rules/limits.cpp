@@ -42,7 +42,7 @@ constexpr auto kDtypeNames = std::to_array<std::pair<c10::ScalarType, const char
 });
 
 c10::ScalarType type_of(const Operand& operand) {
-  return operand.tensor->dtype().toScalarType();
+  return c10::typeMetaToScalarType(operand.tensor->dtype());
 }
 
 bool lacks(Dtypes accepted, c10::ScalarType type) {

@@ -1,11 +1,15 @@
 #include "rules/native_ops.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "runtime/base/immortal.h"
+#include "torch_adapter/native_ops.h"
 
 namespace foothill::rules {
 namespace {
 
-// For PyTorch 2.13. Sources: `official` and `autograd` in Ascend/op-plugin,
+// Those of every version of PyTorch. Sources: `official` and `autograd` in Ascend/op-plugin,
 // op_plugin/config/op_plugin_functions.yaml, and `supported` in Ascend/pytorch,
 // torch_npu/csrc/aten/npu_native_functions.yaml.
 constexpr const char* kNativeOverloads = R"(
@@ -51,16 +55,16 @@ _lazy_clone _linalg_svd _linalg_svd.U _local_scalar_dense _log_softmax _log_soft
 _log_softmax_backward_data _log_softmax_backward_data.out _masked_scale _masked_softmax
 _native_batch_norm_legit _native_multi_head_attention _nnpack_spatial_convolution
 _pack_padded_sequence _pad_packed_sequence _pdist_forward _pin_memory _prelu_kernel
-_prelu_kernel_backward _reshape_alias _scaled_grouped_mm _scaled_grouped_mm_v2 _scaled_mm
-_scaled_mm_v2 _slow_conv2d_backward.output_mask _slow_conv2d_forward _slow_conv2d_forward.output
-_softmax _softmax.out _softmax_backward_data _softmax_backward_data.out _thnn_fused_gru_cell
-_thnn_fused_lstm_cell _thnn_fused_lstm_cell_backward_impl _to_copy _to_sparse _to_sparse.sparse_dim
-_transform_bias_rescale_qkv _unique _unique2 _upsample_bicubic2d_aa _upsample_bicubic2d_aa.out
-_upsample_bicubic2d_aa_backward _upsample_bicubic2d_aa_backward.grad_input _upsample_bilinear2d_aa
-_upsample_bilinear2d_aa.out _upsample_bilinear2d_aa_backward
-_upsample_bilinear2d_aa_backward.grad_input _upsample_nearest_exact1d _upsample_nearest_exact1d.out
-_upsample_nearest_exact1d_backward _upsample_nearest_exact1d_backward.grad_input
-_upsample_nearest_exact2d _upsample_nearest_exact2d.out _upsample_nearest_exact2d_backward
+_prelu_kernel_backward _reshape_alias _scaled_grouped_mm _scaled_mm
+_slow_conv2d_backward.output_mask _slow_conv2d_forward _slow_conv2d_forward.output _softmax
+_softmax.out _softmax_backward_data _softmax_backward_data.out _thnn_fused_gru_cell
+_thnn_fused_lstm_cell _thnn_fused_lstm_cell_backward_impl _to_copy _transform_bias_rescale_qkv
+_unique _unique2 _upsample_bicubic2d_aa _upsample_bicubic2d_aa.out _upsample_bicubic2d_aa_backward
+_upsample_bicubic2d_aa_backward.grad_input _upsample_bilinear2d_aa _upsample_bilinear2d_aa.out
+_upsample_bilinear2d_aa_backward _upsample_bilinear2d_aa_backward.grad_input
+_upsample_nearest_exact1d _upsample_nearest_exact1d.out _upsample_nearest_exact1d_backward
+_upsample_nearest_exact1d_backward.grad_input _upsample_nearest_exact2d
+_upsample_nearest_exact2d.out _upsample_nearest_exact2d_backward
 _upsample_nearest_exact2d_backward.grad_input _upsample_nearest_exact3d
 _upsample_nearest_exact3d.out _upsample_nearest_exact3d_backward
 _upsample_nearest_exact3d_backward.grad_input _weight_norm abs abs.out abs_ acos acos.out acos_
@@ -69,58 +73,57 @@ adaptive_avg_pool3d_backward.grad_input adaptive_max_pool2d adaptive_max_pool2d.
 adaptive_max_pool2d_backward adaptive_max_pool2d_backward.grad_input adaptive_max_pool3d
 adaptive_max_pool3d.out adaptive_max_pool3d_backward adaptive_max_pool3d_backward.grad_input
 add.Scalar add.Tensor add.out add_.Scalar add_.Tensor addbmm addbmm.out addbmm_ addcdiv addcdiv.out
-addcdiv_ addcmul addcmul.out addcmul_ addmm addmm.dtype addmm.dtype_out addmm.out addmm_ addmv
-addmv.out addmv_ addr addr.out addr_ affine_grid_generator affine_grid_generator_backward all
-all.all_out all.dim all.out amax amax.out amin amin.out aminmax aminmax.out angle angle.out any
-any.all_out any.dim any.out arange arange.out arange.start arange.start_out arange.start_step
-argmax.out argmin argmin.out argsort argsort.stable as_strided as_strided_ asin asin.out asin_ asinh
-asinh.out asinh_ atan atan.out atan2 atan2.out atan2_ atan_ atanh atanh.out atanh_ avg_pool2d
-avg_pool2d.out avg_pool2d_backward avg_pool2d_backward.grad_input avg_pool3d avg_pool3d.out
-avg_pool3d_backward avg_pool3d_backward.grad_input baddbmm baddbmm.dtype baddbmm.dtype_out
-baddbmm.out baddbmm_ bartlett_window bartlett_window.periodic batch_norm_backward_elemt
-batch_norm_backward_reduce batch_norm_elemt batch_norm_elemt.out batch_norm_gather_stats_with_counts
-batch_norm_stats bernoulli bernoulli.out bernoulli.p bernoulli_.Tensor bernoulli_.float
-binary_cross_entropy binary_cross_entropy.out binary_cross_entropy_backward
-binary_cross_entropy_backward.grad_input binary_cross_entropy_with_logits bincount
-bitwise_and.Scalar bitwise_and.Scalar_out bitwise_and.Tensor bitwise_and.Tensor_out
-bitwise_and_.Scalar bitwise_and_.Tensor bitwise_left_shift.Tensor_out bitwise_not bitwise_not.out
-bitwise_not_ bitwise_or.Scalar bitwise_or.Scalar_out bitwise_or.Tensor bitwise_or.Tensor_out
-bitwise_right_shift.Tensor_out bitwise_xor.Scalar bitwise_xor.Scalar_out bitwise_xor.Tensor
-bitwise_xor.Tensor_out bitwise_xor_.Scalar bitwise_xor_.Tensor blackman_window
-blackman_window.periodic bmm bmm.dtype bmm.dtype_out bmm.out bucketize.Scalar bucketize.Tensor
-bucketize.Tensor_out cat cat.out cdist ceil ceil.out ceil_ celu celu_ channel_shuffle clamp
-clamp.Tensor clamp.Tensor_out clamp.out clamp_ clamp_.Tensor clamp_max clamp_max.Tensor
-clamp_max.Tensor_out clamp_max.out clamp_max_ clamp_max_.Tensor clamp_min clamp_min.Tensor
-clamp_min.Tensor_out clamp_min.out clamp_min_ clamp_min_.Tensor clone col2im col2im.out complex
-complex.out constant_pad_nd contiguous conv_tbc conv_tbc_backward convolution convolution_backward
-convolution_backward_overrideable convolution_overrideable copy_ cos cos.out cos_ cosh cosh.out
-cosh_ count_nonzero count_nonzero.dim_IntList cumprod.out cumsum cumsum.out div.Scalar
-div.Scalar_mode div.Tensor div.Tensor_mode div.out div.out_mode div_.Scalar div_.Scalar_mode
-div_.Tensor div_.Tensor_mode dot dot.out elu elu.out elu_ elu_backward elu_backward.grad_input
-embedding embedding_dense_backward embedding_renorm_ empty.memory_format empty_like empty_strided
-eq.Scalar eq.Scalar_out eq.Tensor eq.Tensor_out eq_.Scalar eq_.Tensor equal erf erf.out erf_ erfc
-erfc.out erfc_ erfinv erfinv.out erfinv_ exp exp.out exp2 exp2.out exp2_ exp_ expm1 expm1.out expm1_
-exponential_ eye eye.m eye.m_out eye.out fft_fftshift fft_ifftshift fill_.Scalar fill_.Tensor
-fill_diagonal_ flatten_dense_tensors flip floor floor.out floor_ floor_divide floor_divide.Scalar
-floor_divide.out floor_divide_.Scalar floor_divide_.Tensor fmod.Scalar fmod.Scalar_out fmod.Tensor
-fmod.Tensor_out fmod_.Scalar fmod_.Tensor frac frac.out frac_ full full.out gather gather.out
-gcd.out ge.Scalar ge.Scalar_out ge.Tensor ge.Tensor_out ge_.Scalar ge_.Tensor gelu.out gelu_backward
-glu glu.out glu_backward glu_backward.grad_input grid_sampler_2d grid_sampler_2d_backward
-grid_sampler_3d grid_sampler_3d_backward gru.input gt.Scalar gt.Scalar_out gt.Tensor gt.Tensor_out
-gt_.Scalar gt_.Tensor hamming_window hamming_window.periodic hamming_window.periodic_alpha
-hamming_window.periodic_alpha_beta hann_window hann_window.periodic hardshrink hardshrink.out
-hardshrink_backward hardshrink_backward.grad_input hardsigmoid hardsigmoid.out hardsigmoid_
-hardsigmoid_backward hardswish hardswish.out hardswish_ hardswish_backward hardtanh hardtanh.out
-hardtanh_ hardtanh_backward hardtanh_backward.grad_input histc histc.out im2col im2col.out
-index.Tensor index_add index_add.out index_copy index_copy.out index_copy_ index_fill.int_Scalar
-index_fill.int_Tensor index_fill_.int_Scalar index_fill_.int_Tensor index_put index_put_
-index_select index_select.out inverse inverse.out is_pinned is_set_to isclose isfinite
-isin.Scalar_Tensor_out isin.Tensor_Scalar isin.Tensor_Scalar_out isin.Tensor_Tensor
-isin.Tensor_Tensor_out isnan isneginf.out isposinf.out kl_div kthvalue kthvalue.values l1_loss
-le.Scalar le.Scalar_out le.Tensor le.Tensor_out le_.Scalar le_.Tensor leaky_relu leaky_relu.out
-leaky_relu_ leaky_relu_backward leaky_relu_backward.grad_input lerp.Scalar lerp.Scalar_out
-lerp.Tensor lerp.Tensor_out lerp_.Scalar lerp_.Tensor linalg_cholesky linalg_cholesky.out
-linalg_cross linalg_cross.out linalg_qr linalg_qr.out linalg_solve_triangular
+addcdiv_ addcmul addcmul.out addcmul_ addmm addmm.out addmm_ addmv addmv.out addmv_ addr addr.out
+addr_ affine_grid_generator affine_grid_generator_backward all all.all_out all.dim all.out amax
+amax.out amin amin.out aminmax aminmax.out angle angle.out any any.all_out any.dim any.out arange
+arange.out arange.start arange.start_out arange.start_step argmax.out argmin argmin.out argsort
+argsort.stable as_strided as_strided_ asin asin.out asin_ asinh asinh.out asinh_ atan atan.out atan2
+atan2.out atan2_ atan_ atanh atanh.out atanh_ avg_pool2d avg_pool2d.out avg_pool2d_backward
+avg_pool2d_backward.grad_input avg_pool3d avg_pool3d.out avg_pool3d_backward
+avg_pool3d_backward.grad_input baddbmm baddbmm.out baddbmm_ bartlett_window bartlett_window.periodic
+batch_norm_backward_elemt batch_norm_backward_reduce batch_norm_elemt batch_norm_elemt.out
+batch_norm_gather_stats_with_counts batch_norm_stats bernoulli bernoulli.out bernoulli.p
+bernoulli_.Tensor bernoulli_.float binary_cross_entropy binary_cross_entropy.out
+binary_cross_entropy_backward binary_cross_entropy_backward.grad_input
+binary_cross_entropy_with_logits bincount bitwise_and.Scalar bitwise_and.Scalar_out
+bitwise_and.Tensor bitwise_and.Tensor_out bitwise_and_.Scalar bitwise_and_.Tensor
+bitwise_left_shift.Tensor_out bitwise_not bitwise_not.out bitwise_not_ bitwise_or.Scalar
+bitwise_or.Scalar_out bitwise_or.Tensor bitwise_or.Tensor_out bitwise_right_shift.Tensor_out
+bitwise_xor.Scalar bitwise_xor.Scalar_out bitwise_xor.Tensor bitwise_xor.Tensor_out
+bitwise_xor_.Scalar bitwise_xor_.Tensor blackman_window blackman_window.periodic bmm bmm.out
+bucketize.Scalar bucketize.Tensor bucketize.Tensor_out cat cat.out cdist ceil ceil.out ceil_ celu
+celu_ channel_shuffle clamp clamp.Tensor clamp.Tensor_out clamp.out clamp_ clamp_.Tensor clamp_max
+clamp_max.Tensor clamp_max.Tensor_out clamp_max.out clamp_max_ clamp_max_.Tensor clamp_min
+clamp_min.Tensor clamp_min.Tensor_out clamp_min.out clamp_min_ clamp_min_.Tensor clone col2im
+col2im.out complex complex.out constant_pad_nd contiguous conv_tbc conv_tbc_backward convolution
+convolution_backward convolution_backward_overrideable convolution_overrideable copy_ cos cos.out
+cos_ cosh cosh.out cosh_ count_nonzero count_nonzero.dim_IntList cumprod.out cumsum cumsum.out
+div.Scalar div.Scalar_mode div.Tensor div.Tensor_mode div.out div.out_mode div_.Scalar
+div_.Scalar_mode div_.Tensor div_.Tensor_mode dot dot.out elu elu.out elu_ elu_backward
+elu_backward.grad_input embedding embedding_dense_backward embedding_renorm_ empty.memory_format
+empty_like empty_strided eq.Scalar eq.Scalar_out eq.Tensor eq.Tensor_out eq_.Scalar eq_.Tensor equal
+erf erf.out erf_ erfc erfc.out erfc_ erfinv erfinv.out erfinv_ exp exp.out exp2 exp2.out exp2_ exp_
+expm1 expm1.out expm1_ exponential_ eye eye.m eye.m_out eye.out fft_fftshift fft_ifftshift
+fill_.Scalar fill_.Tensor fill_diagonal_ flatten_dense_tensors flip floor floor.out floor_
+floor_divide floor_divide.Scalar floor_divide.out floor_divide_.Scalar floor_divide_.Tensor
+fmod.Scalar fmod.Scalar_out fmod.Tensor fmod.Tensor_out fmod_.Scalar fmod_.Tensor frac frac.out
+frac_ full full.out gather gather.out gcd.out ge.Scalar ge.Scalar_out ge.Tensor ge.Tensor_out
+ge_.Scalar ge_.Tensor gelu.out gelu_backward glu glu.out glu_backward glu_backward.grad_input
+grid_sampler_2d grid_sampler_2d_backward grid_sampler_3d grid_sampler_3d_backward gru.input
+gt.Scalar gt.Scalar_out gt.Tensor gt.Tensor_out gt_.Scalar gt_.Tensor hamming_window
+hamming_window.periodic hamming_window.periodic_alpha hamming_window.periodic_alpha_beta hann_window
+hann_window.periodic hardshrink hardshrink.out hardshrink_backward hardshrink_backward.grad_input
+hardsigmoid hardsigmoid.out hardsigmoid_ hardsigmoid_backward hardswish hardswish.out hardswish_
+hardswish_backward hardtanh hardtanh.out hardtanh_ hardtanh_backward hardtanh_backward.grad_input
+histc histc.out im2col im2col.out index.Tensor index_add index_add.out index_copy index_copy.out
+index_copy_ index_fill.int_Scalar index_fill.int_Tensor index_fill_.int_Scalar
+index_fill_.int_Tensor index_put index_put_ index_select index_select.out inverse inverse.out
+is_pinned is_set_to isclose isfinite isin.Scalar_Tensor_out isin.Tensor_Scalar
+isin.Tensor_Scalar_out isin.Tensor_Tensor isin.Tensor_Tensor_out isnan isneginf.out isposinf.out
+kl_div kthvalue kthvalue.values l1_loss le.Scalar le.Scalar_out le.Tensor le.Tensor_out le_.Scalar
+le_.Tensor leaky_relu leaky_relu.out leaky_relu_ leaky_relu_backward leaky_relu_backward.grad_input
+lerp.Scalar lerp.Scalar_out lerp.Tensor lerp.Tensor_out lerp_.Scalar lerp_.Tensor linalg_cholesky
+linalg_cholesky.out linalg_cross linalg_cross.out linalg_qr linalg_qr.out linalg_solve_triangular
 linalg_solve_triangular.out linalg_vector_norm linalg_vector_norm.out linspace linspace.out log
 log.out log10 log10.out log10_ log1p log1p.out log1p_ log2 log2.out log2_ log_ log_sigmoid
 log_sigmoid.out log_sigmoid_backward log_sigmoid_backward.grad_input log_sigmoid_forward
@@ -135,9 +138,9 @@ max_pool2d_with_indices_backward max_pool2d_with_indices_backward.grad_input max
 max_pool3d_with_indices.out max_pool3d_with_indices_backward
 max_pool3d_with_indices_backward.grad_input max_unpool2d max_unpool2d.out max_unpool3d
 max_unpool3d.out maximum maximum.out mean mean.dim mean.out median median.dim median.dim_values min
-min.dim min.dim_min min.out minimum minimum.out mish mish.out mish_ mish_backward mm mm.dtype
-mm.dtype_out mm.out mse_loss mse_loss.out mse_loss_backward mse_loss_backward.grad_input mul.Scalar
-mul.Tensor mul.out mul_.Scalar mul_.Tensor multilabel_margin_loss multilabel_margin_loss.out
+min.dim min.dim_min min.out minimum minimum.out mish mish.out mish_ mish_backward mm mm.out mse_loss
+mse_loss.out mse_loss_backward mse_loss_backward.grad_input mul.Scalar mul.Tensor mul.out
+mul_.Scalar mul_.Tensor multilabel_margin_loss multilabel_margin_loss.out
 multilabel_margin_loss_forward multilabel_margin_loss_forward.output multinomial multinomial.out mv
 mv.out nan_to_num nan_to_num.out nan_to_num_ nanmean.out nanmedian nanmedian.dim nansum nansum.out
 native_batch_norm native_batch_norm.out native_batch_norm_backward native_dropout
@@ -213,7 +216,10 @@ std::vector<std::string_view> words_of(std::string_view text) {
 
 const std::set<std::string_view>& native_overloads() {
   static const auto& overloads = []() -> auto& {
-    const std::vector<std::string_view> words = words_of(kNativeOverloads);
+    std::vector<std::string_view> words = words_of(kNativeOverloads);
+    for (const std::string_view row : torch_adapter::native_overloads_of_this_version()) {
+      std::ranges::copy(words_of(row), std::back_inserter(words));
+    }
     return runtime::immortal<std::set<std::string_view>>(words.begin(), words.end());
   }();
   return overloads;

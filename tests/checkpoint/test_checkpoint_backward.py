@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from checkpoint_support import Counted, assert_identical, assert_matches_plain, leaf
 from torch import nn
-from torch.utils.checkpoint import GraphExecGroup
 
 from foothill.checkpoint import checkpoint, is_recomputing
 from foothill.checkpoint import checkpoint_exclude_wrapper as exclude
@@ -53,9 +52,10 @@ def test_second_backward_without_retain_graph_gets_autograds_error(device):
         case.check()
 
 
+@pytest.mark.needs_torch("graph_exec_group")
 def test_one_replay_serves_separate_input_and_weight_gradients_in_a_group(device):
     case = Case(device)
-    with GraphExecGroup():
+    with torch.utils.checkpoint.GraphExecGroup():
         separate = [torch.autograd.grad(case.loss, t, retain_graph=True)[0] for t in case.wanted]
     assert_identical(separate, torch.autograd.grad(case.plain_loss, case.wanted))
     assert len(case.replay_threads) == 1

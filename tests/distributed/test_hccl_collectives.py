@@ -13,6 +13,8 @@ from hccl_ranks import announce, await_event, npu, on_ranks
 from torch.distributed import ReduceOp
 from torch_npu._C._distributed_c10d import ProcessGroupHCCL
 
+from foothill._compat import collectives
+
 REDUCIBLE = [torch.int8, torch.int16, torch.int32, torch.int64]
 REDUCIBLE += [torch.float16, torch.bfloat16, torch.float32]
 MOVABLE = [*REDUCIBLE, torch.float64, torch.bool, torch.uint8, torch.uint16, torch.complex64]
@@ -58,7 +60,7 @@ def test_reductions(rank, size):
             same(share, expected[rank])
 
             tensor = given[rank].npu()
-            dist.reduce_scatter_single(share := blank(1, 5, dtype=dtype), tensor, op)
+            collectives.reduce_scatter_single(share := blank(1, 5, dtype=dtype), tensor, op)
             same(share[0], expected[rank])
             same(tensor, given[rank])
 
@@ -79,7 +81,7 @@ def test_premultiplied_sum(rank):
         op = torch_npu.distributed._make_hccl_premul_sum(factor)
         dist.all_reduce(tensor := npu([2, 4]), op)
         assert tensor.tolist() == [4, 8]
-        dist.reduce_scatter_single(share := blank(1), whole := npu([2, 4]), op)
+        collectives.reduce_scatter_single(share := blank(1), whole := npu([2, 4]), op)
         assert (share.item(), whole.tolist()) == ([4, 8][rank], [2, 4])
 
 
@@ -97,7 +99,7 @@ def test_data_movement(rank, size):
         same(whole, given)
 
         for shape in (size * size, 3), (size, size, 3):
-            dist.all_gather_single(whole := blank(*shape, dtype=dtype), own)
+            collectives.all_gather_single(whole := blank(*shape, dtype=dtype), own)
             same(whole, given.view(shape))
 
         dist.scatter(share := blank(3, dtype=dtype), list(own) if rank == root else None, root)
@@ -154,11 +156,11 @@ def test_an_output_may_be_its_own_input(rank, size):
     given = inputs(size, size, 300_000)
 
     whole = given[rank].npu()
-    dist.all_gather_single(whole.view(-1), whole[rank])
+    collectives.all_gather_single(whole.view(-1), whole[rank])
     same(whole, torch.stack([given[0, 0], given[1, 1]]))
 
     whole = given[rank].npu()
-    dist.reduce_scatter_single(whole[rank], whole.view(-1))
+    collectives.reduce_scatter_single(whole[rank], whole.view(-1))
     same(whole[rank], given.sum(0)[rank])
 
     whole = given[rank].npu()
@@ -176,10 +178,10 @@ def test_coalesced_forms(rank, size):
         wholes = [blank(len(tensor) * size) for tensor in tensors]
         with dist._coalescing_manager(device=device):
             for whole, tensor in zip(wholes, tensors, strict=True):
-                dist.all_gather_single(whole, tensor)
+                collectives.all_gather_single(whole, tensor)
         with dist._coalescing_manager(device=device):
             for share, tensor in zip(shares, tensors, strict=True):
-                dist.reduce_scatter_single(share, tensor)
+                collectives.reduce_scatter_single(share, tensor)
         with dist._coalescing_manager(device=device, async_ops=True) as batch:
             for tensor in tensors:
                 dist.all_reduce(tensor)
@@ -256,8 +258,14 @@ def test_functional_collectives(rank, size):
     own = given[rank].npu()
     same(functional.all_reduce(own, "avg", world) + 0, given.mean(0))
     same(functional.broadcast(own, 1, world) + 0, given[1])
-    same(functional.all_gather_single(own, 1, world) + 0, torch.cat(list(given), 1))
-    same(functional.reduce_scatter_single(own, "sum", 0, world) + 0, given.sum(0).chunk(2)[rank])
+    same(
+        collectives.functional_collective("all_gather")(own, 1, world) + 0,
+        torch.cat(list(given), 1),
+    )
+    same(
+        collectives.functional_collective("reduce_scatter")(own, "sum", 0, world) + 0,
+        given.sum(0).chunk(2)[rank],
+    )
     swapped = torch.cat([each.chunk(2)[rank] for each in given])
     same(functional.all_to_all_single(own, None, None, world) + 0, swapped)
     for result in functional.all_reduce_coalesced([own, own], "max", world):
@@ -269,7 +277,7 @@ def test_functional_collectives(rank, size):
 def test_gradients_flow_back_through_collectives(rank):
     own, weights = npu([1, 2]).requires_grad_(), npu([1, 2, 3, 4]) * (rank + 1)
     for gather in (
-        lambda: functional.all_gather_single(own, 0, dist.group.WORLD),
+        lambda: collectives.functional_collective("all_gather")(own, 0, dist.group.WORLD),
         lambda: torch.cat(differentiable.all_gather(own)),
         lambda: differentiable._all_gather_base(blank(4), own),
     ):

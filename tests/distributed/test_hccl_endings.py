@@ -11,8 +11,9 @@ import psutil
 import pytest
 import torch
 import torch.distributed as dist
-import torch.distributed._functional_collectives as functional
 from hccl_ranks import NEVER, announce, await_event, npu, on_ranks, report_of, still_works
+
+from foothill._compat import collectives
 
 MIB = 2**20
 
@@ -33,9 +34,9 @@ def test_a_rank_whose_card_is_full_can_make_room_and_call_again(rank):
     if rank == 0:
         ballast = ones(40)
         with pytest.raises(torch.OutOfMemoryError, match="NPU out of memory"):
-            functional.all_gather_single(own, 0, dist.group.WORLD)
+            collectives.functional_collective("all_gather")(own, 0, dist.group.WORLD)
         del ballast
-    whole = functional.all_gather_single(own, 0, dist.group.WORLD).cpu()
+    whole = collectives.functional_collective("all_gather")(own, 0, dist.group.WORLD).cpu()
     assert whole.count_nonzero() == 24 * MIB
 
 

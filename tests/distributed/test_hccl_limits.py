@@ -9,6 +9,7 @@ from hccl_ranks import npu, on_ranks
 from torch.distributed import ReduceOp
 
 import foothill
+from foothill._compat import collectives
 
 
 def reduced(values, dtype, op=ReduceOp.SUM):
@@ -23,7 +24,7 @@ def double_at_root(rank):
 
 def scattered_bools(rank):
     flags = npu([rank, rank], torch.bool)
-    dist.reduce_scatter_single(share := npu([0], torch.bool), flags)
+    collectives.reduce_scatter_single(share := npu([0], torch.bool), flags)
     return share.item()
 
 
@@ -107,8 +108,8 @@ def test_calls_that_make_no_sense_are_errors_in_any_mode(rank):
         "out of bounds for storage": lambda: dist.all_reduce(freed),
         "single memory location": lambda: dist.all_reduce(npu([1]).expand(3)),
         "BAND has no meaning": lambda: dist.all_reduce(pair, ReduceOp.BAND),
-        "world_size times input": lambda: dist.all_gather_single(three, pair),
-        "output size times world size": lambda: dist.reduce_scatter_single(pair, three),
+        "world_size times input": lambda: collectives.all_gather_single(three, pair),
+        "output size times world size": lambda: collectives.reduce_scatter_single(pair, three),
         "a list of 2 tensors": lambda: dist.all_gather([three], pair),
         "must be NPU and dense": lambda: dist.all_gather([pair, pair.cpu()], pair),
         "same NPU device": lambda: dist.all_gather([pair, pair.to(1 - rank)], pair),

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from hccl_ranks import announce, await_event, npu, on_ranks
 
 import foothill
+from foothill._compat import collectives
 
 
 def late_on_rank_1(rank, call, event="started"):
@@ -24,7 +25,7 @@ def late_on_rank_1(rank, call, event="started"):
 def test_before_the_wait_its_tensors_are_off_limits():
     own, whole = npu([1, 2]), npu([0] * 4)
     for touch in own.neg_, whole.sum, whole[2:].zero_:
-        work = dist.all_gather_single(whole, own, async_op=True)
+        work = collectives.all_gather_single(whole, own, async_op=True)
         with pytest.raises(foothill.RaceError, match=r"wait\(\) on what hccl::all_gather_into"):
             touch()
         work.wait()
@@ -143,7 +144,7 @@ def test_calls_on_one_stream_see_each_others_results(rank):
 @on_ranks(2)
 def test_a_freed_input_outlives_its_call(rank):
     def start():
-        work = dist.all_gather_single(whole, own, async_op=True)
+        work = collectives.all_gather_single(whole, own, async_op=True)
         own.untyped_storage().resize_(0)
         torch.zeros(1000, device="npu")
         return work
@@ -166,7 +167,7 @@ def test_after_the_wait_memory_is_reused_at_once():
 @on_ranks(2, memory="64MiB")
 def test_running_out_of_memory_spares_a_pending_call(rank):
     def start():
-        return dist.all_gather_single(whole, torch.ones(2**22, device="npu"), async_op=True)
+        return collectives.all_gather_single(whole, torch.ones(2**22, device="npu"), async_op=True)
 
     whole = torch.zeros(2**23, device="npu")
     work = late_on_rank_1(rank, start)

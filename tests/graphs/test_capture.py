@@ -52,6 +52,7 @@ def test_losses_and_ops_without_a_meta_kernel_replay(op):
     torch.testing.assert_close(result, op(x.cpu(), y.cpu()), rtol=0, atol=0, check_device=False)
 
 
+@pytest.mark.needs_torch("accelerator_graph")
 def test_pytorchs_own_graph_api(tmp_path):
     x, out, graph = torch.ones(3).npu(), torch.empty(0).npu(), torch.accelerator.Graph()
     with torch.Stream(), graph:

@@ -25,6 +25,15 @@ def test_a_few_samples_of_every_entry(suite, tmp_path):
     assert_nothing_unexpected(Run(tmp_path))
 
 
+def test_a_sample_of_the_entries(suite, tmp_path):
+    """For the short selection of `make test-versions`."""
+    flags = ("--case=*[s*", "--case=*[nn.L*", "--case=*[AdamW-*", "--max-workers=1")
+    suite("check", *flags, "--report-dir", tmp_path, timeout=1800)
+    summary = Run(tmp_path).summary
+    assert summary["overall_status"] == "PASSED"
+    assert summary["totals"]["passed"] >= 100
+
+
 @pytest.mark.slow
 def test_every_sample_in_every_dtype(suite, tmp_path):
     suite("check", "--slow", "--report-dir", tmp_path, timeout=4 * 3600)

@@ -11,11 +11,8 @@
 namespace foothill::aten {
 namespace {
 
-// PyTorch's macros name these without their namespace.
-using at::Scalar;
-using at::ScalarType;
-using at::Tensor;
-using c10::IntArrayRef;
+// PyTorch's macros name its types without their namespace.
+using namespace at;  // NOLINT(google-build-using-namespace)
 
 constexpr bool only_cuda_casts(std::string_view op) {
   return op == "rms_norm" || op == "linalg_vecdot" || op == "vdot" ||

@@ -1,7 +1,5 @@
 // PyTorch's generic devices, streams and events, over this runtime's.
 
-#include <c10/core/impl/DeviceGuardImplInterface.h>
-
 #include <bit>
 #include <memory>
 
@@ -14,6 +12,7 @@
 #include "runtime/streams/capture.h"
 #include "runtime/streams/event.h"
 #include "runtime/streams/stream.h"
+#include "torch_adapter/device_guard.h"
 
 namespace foothill::runtime {
 namespace {
@@ -23,7 +22,7 @@ Event* as_event(void* event) {
   return static_cast<Event*>(event);
 }
 
-class Guard final : public c10::impl::DeviceGuardImplInterface {
+class Guard final : public torch_adapter::DeviceGuardImpl {
  public:
   c10::DeviceType type() const override { return kNpu; }
 
@@ -44,16 +43,6 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   void uncheckedSetDevice(c10::Device device) const noexcept override {
     set_device_unchecked(device.index());
-  }
-
-  c10::DeviceCapability getDeviceCapability(c10::Device /*device*/) const override {
-    c10::DeviceCapability capability;
-    c10::DeviceCapability{}.forEachSupportedScalarType([&](c10::ScalarType type) {
-      if (c10::isQIntType(type)) {
-        capability.capability_data.capability_bits &= ~(1ULL << static_cast<unsigned>(type));
-      }
-    });
-    return capability;
   }
 
   c10::Stream getStream(c10::Device device) const override {
@@ -140,7 +129,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 }  // namespace
 
 void install_guard() {
-  c10::impl::registerDeviceGuard(kNpu, &immortal<Guard>());
+  const c10::impl::DeviceGuardImplRegistrar registrar(kNpu, &immortal<Guard>());
 }
 
 }  // namespace foothill::runtime

@@ -60,7 +60,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
 void install_hooks() {
   at::RegisterPrivateUse1HooksInterface(&immortal<Hooks>());
   c10::SetAllocator(kNpu, &allocator());
-  at::setHostAllocator(kNpu, &pinned_allocator());
+  torch_adapter::set_host_allocator(kNpu, pinned_allocator());
   install_lending_allocator();
 }
 

@@ -78,7 +78,7 @@ void run_nodes(const Recording& recording, c10::Stream stream, bool may_race_ins
 
 }  // namespace
 
-void Graph::capture_begin(c10::MempoolId_t pool, bool any_thread) {
+void Graph::capture_begin(PoolId pool, bool any_thread) {
   TORCH_CHECK(!capture_ && !captured_,
               "This NPUGraph instance already owns a captured graph. To capture a new graph, "
               "create a new instance or call reset().");
@@ -86,8 +86,8 @@ void Graph::capture_begin(c10::MempoolId_t pool, bool any_thread) {
   initialize();
   const c10::Stream origin = current_stream(current_device());
   capture_ = Capture::begin(origin, any_thread);
-  in_progress_ = std::make_shared<Captured>(pool == c10::MempoolId_t{} ? new_pool_id() : pool,
-                                            origin.device_index());
+  in_progress_ =
+      std::make_shared<Captured>(pool == PoolId{} ? new_pool_id() : pool, origin.device_index());
   route_.emplace(in_progress_->pool, [capture = capture_](c10::Stream stream) {
     return Capture::of(stream) == capture;
   });
@@ -144,7 +144,7 @@ std::shared_ptr<const Recording> Graph::recording(const char* method) const {
   return {graph, &graph->recording};
 }
 
-c10::MempoolId_t Graph::pool() const {
+PoolId Graph::pool() const {
   return captured("pool()")->pool.id();
 }
 

@@ -23,7 +23,7 @@ class Graph {
 
   /// Starts to capture the current stream, into a new pool if `pool` is {0, 0}. See
   /// `Capture::begin` for `any_thread`.
-  void capture_begin(c10::MempoolId_t pool, bool any_thread);
+  void capture_begin(PoolId pool, bool any_thread);
   void capture_end();
   /// Submits the whole graph to the current stream, as one task.
   void replay();
@@ -32,12 +32,12 @@ class Graph {
 
   // These two throw unless a capture has succeeded. `method` is what the error says was called.
   std::shared_ptr<const Recording> recording(const char* method) const;
-  c10::MempoolId_t pool() const;
+  PoolId pool() const;
 
  private:
   /// All that a replay needs, which it keeps alive while it runs.
   struct Captured {
-    Captured(c10::MempoolId_t id, c10::DeviceIndex device) : pool(id), device(device) {}
+    Captured(PoolId id, c10::DeviceIndex device) : pool(id), device(device) {}
 
     Pool pool;
     c10::DeviceIndex device;

@@ -118,7 +118,7 @@ void for_each_stat(DeviceStats& stats, void (Stat::*change)()) {
   (stats.oversize_segments.*change)();
 }
 
-class Allocator final : public c10::DeviceAllocator {
+class Allocator final : public torch_adapter::DeviceAllocator {
  public:
   c10::DataPtr allocate(std::size_t bytes) override {
     return runtime::allocate(bytes, current_stream(current_device()));
@@ -132,7 +132,7 @@ class Allocator final : public c10::DeviceAllocator {
 
   bool initialized() override { return is_initialized(); }
 
-  void emptyCache(c10::MempoolId_t /*pool*/) override {
+  void emptyCache(PoolId /*pool*/) override {
     const auto count = static_cast<c10::DeviceIndex>(runtime_device_count());
     for (c10::DeviceIndex device = 0; device < count; ++device) {
       if (in_use(device)) {
@@ -181,7 +181,7 @@ class Allocator final : public c10::DeviceAllocator {
 
 }  // namespace
 
-c10::DeviceAllocator& allocator() {
+torch_adapter::DeviceAllocator& allocator() {
   static auto& instance = immortal<Allocator>();
   return instance;
 }

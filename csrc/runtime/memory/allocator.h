@@ -1,14 +1,15 @@
 #pragma once
 
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/StorageImpl.h>
+
+#include "torch_adapter/device_allocator.h"
 
 namespace foothill::runtime {
 
 /// The caching allocator of device memory. It allocates on the current device and stream.
 ///
 /// A DataPtr's context is always its data, which `_lazy_clone` and `raw_allocate` rely on.
-c10::DeviceAllocator& allocator();
+torch_adapter::DeviceAllocator& allocator();
 
 /// Throws torch.OutOfMemoryError, in the vendor's words, if the card has no room.
 c10::DataPtr allocate(std::size_t bytes, c10::Stream stream);

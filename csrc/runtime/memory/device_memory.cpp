@@ -89,7 +89,7 @@ bool DeviceMemory::grow(std::size_t size, c10::Stream stream, PoolIndex pool) {
 }
 
 void DeviceMemory::out_of_memory(std::size_t size) {
-  using c10::CachingAllocator::format_size;
+  using torch_adapter::format_size;
   DeviceStats& stats = cache_.stats();
   ++stats.num_ooms;
   const driver::MemoryInfo memory = driver().memory_info(device_);

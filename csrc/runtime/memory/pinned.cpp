@@ -12,6 +12,7 @@
 #include "runtime/base/lock.h"
 #include "runtime/memory/held_blocks.h"
 #include "runtime/races/tracker.h"
+#include "torch_adapter/device_allocator.h"
 
 namespace foothill::runtime {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::size_t kLargestBlock = std::size_t{1} << 62;
 
 void delete_pinned(void* data);
 
-class PinnedAllocator final : public at::HostAllocator {
+class PinnedAllocator final : public torch_adapter::HostAllocator {
  public:
   c10::DataPtr allocate(std::size_t bytes) override {
     // `Tensor.is_pinned` answers no until PyTorch itself has seen the device start.
@@ -66,7 +67,7 @@ class PinnedAllocator final : public at::HostAllocator {
     }
   }
 
-  at::HostStats get_stats() override {
+  torch_adapter::HostStats get_stats() override {
     const Lock lock;
     return stats_;
   }
@@ -111,7 +112,7 @@ class PinnedAllocator final : public at::HostAllocator {
     if (cached_[size].empty()) {
       void* fresh = driver().allocate_pinned(size);
       TORCH_CHECK_WITH(OutOfMemoryError, fresh != nullptr, "The host cannot pin ",
-                       c10::CachingAllocator::format_size(size), " of memory.");
+                       torch_adapter::format_size(size), " of memory.");
       sizes_.emplace(fresh, size);
       cached_[size].push_back(fresh);
       stats_.allocations.increase(1);
@@ -142,7 +143,7 @@ class PinnedAllocator final : public at::HostAllocator {
   std::map<void*, std::size_t, std::less<>> sizes_;
   std::map<std::size_t, std::vector<void*>> cached_;
   HeldBlocks<void*> held_;
-  at::HostStats stats_;
+  torch_adapter::HostStats stats_;
 };
 
 PinnedAllocator& instance() {
@@ -156,7 +157,7 @@ void delete_pinned(void* data) {
 
 }  // namespace
 
-at::HostAllocator& pinned_allocator() {
+torch_adapter::HostAllocator& pinned_allocator() {
   return instance();
 }
 

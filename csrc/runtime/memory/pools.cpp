@@ -19,7 +19,7 @@ struct Pools {
     int users = 0;
   };
 
-  std::map<c10::MempoolId_t, Entry> in_use;
+  std::map<PoolId, Entry> in_use;
   /// An id that comes back after its last user gets a new index, and so none of the old segments.
   PoolIndex last_index = 0;
   std::vector<const PoolRoute*> routes;
@@ -32,12 +32,12 @@ Pools& pools() {
 
 }  // namespace
 
-c10::MempoolId_t new_pool_id() {
+PoolId new_pool_id() {
   static std::atomic<std::uint64_t> last = 0;
   return {0, ++last};
 }
 
-Pool::Pool(c10::MempoolId_t id) : id_(std::move(id)) {
+Pool::Pool(PoolId id) : id_(std::move(id)) {
   const Lock lock;
   Pools::Entry& entry = pools().in_use[id_];
   if (entry.users++ == 0) {

@@ -6,28 +6,32 @@
 #include <cstdint>
 #include <functional>
 
+#include "torch_adapter/device_allocator.h"
+
 /// Private pools: segments that are set aside, so that nothing else gets their blocks.
 namespace foothill::runtime {
+
+using torch_adapter::PoolId;
 
 /// The allocator's number for a private pool, or 0 for the one that everything else shares.
 using PoolIndex = std::uint64_t;
 
 /// A name for a private pool, which several graphs can share.
-c10::MempoolId_t new_pool_id();
+PoolId new_pool_id();
 
 /// One user's hold on a private pool. The pool keeps its segments until its last user has gone.
 class Pool {
  public:
-  explicit Pool(c10::MempoolId_t id);
+  explicit Pool(PoolId id);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
 
-  c10::MempoolId_t id() const { return id_; }
+  PoolId id() const { return id_; }
   PoolIndex index() const { return index_; }
 
  private:
-  c10::MempoolId_t id_;
+  PoolId id_;
   PoolIndex index_;
 };
 

@@ -3,7 +3,6 @@
 #include <ATen/Context.h>
 #include <ATen/SequenceNumber.h>
 #include <ATen/record_function.h>
-#include <torch/csrc/autograd/node.h>
 
 #include <atomic>
 #include <deque>
@@ -15,6 +14,7 @@
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
+#include "torch_adapter/autograd.h"
 
 namespace foothill::runtime {
 namespace {

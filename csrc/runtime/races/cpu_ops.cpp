@@ -20,6 +20,7 @@
 
 #include "runtime/base/lock.h"
 #include "runtime/races/pinned_copies.h"
+#include "torch_adapter/op_tags.h"
 
 namespace foothill::runtime::races {
 namespace {
@@ -79,7 +80,7 @@ std::optional<check::Coverage> coverage_of(const c10::OperatorHandle& op,
     return std::nullopt;
   }
   name = name.substr(kNamespace.size(), name.find_last_not_of('_') + 1 - kNamespace.size());
-  const bool is_tagged = op.hasTag(at::Tag::pointwise) || op.hasTag(at::Tag::reduction);
+  const bool is_tagged = op.hasTag(at::Tag::pointwise) || torch_adapter::is_reduction(op);
   if ((is_tagged && !name.starts_with("masked")) || name.starts_with("_foreach_") ||
       name.starts_with("_fused_adam") || std::ranges::count(kTouchEveryElement, name) != 0) {
     return check::Coverage::kAll;

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <utility>
 
+#include "torch_adapter/autograd.h"
 #include "vendor_ops/framework/kernels.h"
 
 namespace foothill::vendor_ops {
@@ -143,7 +144,7 @@ class AutogradKernel final : public c10::OperatorKernel {
       return_results(*stack, op.schema(), *std::move(results));
       return;
     }
-    const auto node = c10::make_intrusive<Backward>(op, derivative_, inputs);
+    const auto node = torch_adapter::make_autograd_node<Backward>(op, derivative_, inputs);
     Stack results(values.begin(), values.end());
     below_autograd(results);
     for (std::size_t index = 0; index < derivative_.gradients.size(); ++index) {

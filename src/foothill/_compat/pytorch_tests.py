@@ -99,8 +99,7 @@ def _retarget_classes(framework: Any, device: str) -> None:
     only_on = framework.onlyOn.__init__
 
     def with_device(self: Any, device_type: str | list[str]) -> None:
-        allowed = _as_set(device_type)
-        only_on(self, sorted(allowed | {device}) if allowed & {"cuda", *names} else device_type)
+        only_on(self, device if _as_set(device_type) & {"cuda", *names} else device_type)
 
     framework.onlyOn.__init__ = with_device
 

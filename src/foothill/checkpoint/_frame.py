@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.utils.checkpoint
 from torch import Tensor
 from torch.utils.checkpoint import CheckpointError
 
+from foothill._compat.autograd import early_stop_setting, in_graph_exec_group
 from foothill.checkpoint._call_state import CallState, accelerators_in_use
 from foothill.checkpoint._eager import eager_hook
 from foothill.checkpoint._forward import ForwardPass
@@ -31,7 +31,7 @@ def run_checkpointed(
     versions = [version_of(tensor) for tensor in tensors]
     devices = accelerators_in_use(tensors)
     forward_contexts, replay_contexts = options.make_contexts()
-    early_stop = torch.utils.checkpoint._enable_checkpoint_early_stop
+    early_stop = early_stop_setting()
     frame = _Frame(
         SavedCall(function, args, kwargs, options.swap_inputs, replay_contexts),
         CallState(devices, options.preserve_rng_state),
@@ -117,7 +117,7 @@ class _Frame:
             # A retained graph would otherwise end up holding every activation. Within a
             # GraphExecGroup that is the point: one replay serves several backward calls.
             replayable = self._call is not None and not self._in_forward
-            if replayable and torch._C._get_graph_exec_group() is None:
+            if replayable and not in_graph_exec_group():
                 packed.value = None
             return value.get()
 

@@ -7,11 +7,11 @@ from contextlib import ContextDecorator, ExitStack
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import CheckpointError
 
+from foothill._compat.autograd import current_pack_hook
 from foothill.checkpoint import _selective
 from foothill.checkpoint._eager import eager
 from foothill.checkpoint._hooks import call_with_hooks
@@ -100,8 +100,7 @@ class Pass(ABC):
         """Treat a call as an excluded region, if this pass decides what is saved there."""
         # Under other hooks (another region's, or a PyTorch checkpoint's) their owner decides
         # what is saved, and the call is ordinary code.
-        hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
-        if hooks is None or getattr(hooks[0], "__self__", None) is not self:
+        if getattr(current_pack_hook(), "__self__", None) is not self:
             return function(*args, **kwargs)
         region = Region.of(function, save_output)
         if not self._policies:

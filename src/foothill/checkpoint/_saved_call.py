@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from foothill._compat.autograd import save_tensor
 from foothill.checkpoint._options import Context
 from foothill.checkpoint._parameters import active_substitutions
 from foothill.checkpoint._swapping import Uploads, swap_out
@@ -50,5 +50,5 @@ def _hold(tensor: Tensor) -> _Fetch:
     """Save an input as autograd would, so that an enclosing checkpoint or offload hook sees it."""
     if tensor.is_inference():
         return lambda _: tensor
-    saved = torch._C._autograd._make_saved_tensor(tensor, is_output=False)
-    return lambda _: saved.unpack()
+    unpack = save_tensor(tensor)
+    return lambda _: unpack()

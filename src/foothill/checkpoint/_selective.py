@@ -33,7 +33,7 @@ def make_repeatable(mode: TorchDispatchMode, stack: ExitStack) -> None:
     # A replay uses up the cache, so it gets a copy.
     if isinstance(mode, _CachedTorchDispatchMode):
         stack.callback(setattr, mode, "storage", mode.storage)
-        mode.storage = {operator: dict(calls) for operator, calls in mode.storage.items()}
+        mode.storage = {operator: calls.copy() for operator, calls in mode.storage.items()}
 
 
 @contextmanager

@@ -17,15 +17,14 @@ def install_npu_deterministic_level_guard() -> bool:
     from torch._dynamo.guards import get_verbose_code_parts
     from torch._dynamo.source import GlobalStateSource
 
+    from foothill._compat.dynamo import add_lambda_guard
+
     level = _C.deterministic_level()
     reason = [f"torch_npu.npu._get_deterministic_level() == {level}"]
 
     def deterministic_level(builder: Any, guard: torch._guards.Guard) -> None:
-        builder.guard_manager.root.add_lambda_guard(
-            lambda _frame: _C.deterministic_level() == level,
-            get_verbose_code_parts(reason, guard),
-            guard.user_stack,
-        )
+        parts = get_verbose_code_parts(reason, guard)
+        add_lambda_guard(builder, guard, lambda _frame: _C.deterministic_level() == level, parts)
 
     context.guards_context.dynamo_guards.add(GlobalStateSource().make_guard(deterministic_level))
     return True

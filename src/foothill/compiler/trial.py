@@ -19,13 +19,13 @@ from torch._subclasses import fake_tensor
 from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
 from torch.autograd.grad_mode import _enter_inference_mode, _exit_inference_mode
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 
 from foothill import _C
 from foothill._base import limit_checks
 from foothill._base.errors import LimitError, LimitWarning
+from foothill._compat.dynamo import FUNCTION_CONTEXT, size_hint
 
 # The calls by which a graph enters a context, and those by which it leaves one.
 _CONTEXTS: dict[Any, Callable[..., Any]] = {
@@ -172,8 +172,8 @@ class _CustomFunction(torch.autograd.Function):
     def forward(
         ctx: Any, trial: Trial, constant: list[int], fwd: GraphModule, bwd: GraphModule, *args: Any
     ) -> Any:
-        outputs, saved = trial.run(fwd, args)
-        ctx.run_backward = lambda gradients: trial.run(bwd, (*gradients, *saved))
+        outputs, saved = trial.run(fwd, (*FUNCTION_CONTEXT, *args))
+        ctx.run_backward = lambda gradients: trial.run(bwd, (*FUNCTION_CONTEXT, *gradients, *saved))
         ctx.mark_non_differentiable(*(tree_leaves(outputs)[index] for index in constant))
         return outputs
 
@@ -242,7 +242,7 @@ def _concrete(value: Any) -> Any:
         with limit_checks.suspended():
             return torch.empty_strided(size, stride, dtype=value.dtype, device=value.device)
     if isinstance(value, torch.SymInt):
-        return optimization_hint(value)
+        return size_hint(value)
     if isinstance(value, torch.SymFloat | torch.SymBool):
         hint = value.node.hint  # None if it comes from a tensor's values. Then any will do.
         return value.node.pytype(1) if hint is None else hint

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from foothill import distributed
-from foothill._compat import patches
+from foothill._compat import collectives, patches
 from foothill.distributed import data_parallel
 
 PATCHES = patches.Group(patches.ON_ACTIVATION)
@@ -37,7 +37,7 @@ def _differentiate_all_gather(module: Any) -> None:
         if dist.get_backend(ctx.group) != "hccl":
             return original(ctx, whole)
         share = whole.new_empty(len(whole) // dist.get_world_size(ctx.group), *whole.shape[1:])
-        dist.reduce_scatter_single(share, whole, group=ctx.group)
+        collectives.reduce_scatter_single(share, whole, group=ctx.group)
         return None, share, None
 
     module._AllGatherBase.backward = staticmethod(backward)

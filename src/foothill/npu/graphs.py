@@ -124,4 +124,4 @@ def graph_pool_handle() -> Pool:
 
 def is_current_stream_capturing() -> bool:
     """Whether the current stream is being recorded. Does not initialise the device."""
-    return _C.is_initialized() and bool(streams.current_stream().is_capturing())
+    return _C.is_initialized() and _C.is_capturing()

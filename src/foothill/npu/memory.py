@@ -7,8 +7,6 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-
 from foothill import _C
 from foothill.npu.devices import Device, _existing_index, _get_device_index
 from foothill.npu.lifecycle import init, is_initialized
@@ -87,12 +85,12 @@ def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
 
 def reset_peak_memory_stats(device: Device = None) -> None:
     """Sets each peak of `memory_stats` to its current value."""
-    torch.accelerator.reset_peak_memory_stats(_get_device_index(device, optional=True))
+    _C.reset_peak_stats(_get_device_index(device, optional=True))
 
 
 def reset_accumulated_memory_stats(device: Device = None) -> None:
     """Sets the running totals of `memory_stats` to zero."""
-    torch.accelerator.reset_accumulated_memory_stats(_get_device_index(device, optional=True))
+    _C.reset_accumulated_stats(_get_device_index(device, optional=True))
 
 
 def _renamed(old: str, new: str) -> None:
@@ -125,12 +123,13 @@ def max_memory_cached(device: Device = None) -> int:
 
 def empty_cache() -> None:
     """Gives the allocator's unused segments back to the cards."""
-    torch.accelerator.empty_cache()
+    if is_initialized():
+        _C.empty_cache()
 
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
     """A card's free and total bytes. Other processes take nothing from an emulated card."""
-    return torch.accelerator.get_memory_info(_existing_index(device))
+    return _C.memory_info(_existing_index(device))
 
 
 def get_per_process_memory_fraction(device: Device = None) -> float:

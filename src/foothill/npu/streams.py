@@ -32,7 +32,7 @@ class Stream(torch.Stream):
     @property
     def npu_stream(self) -> int:
         """The driver's handle for the stream, as a number."""
-        return int(self.native_handle)  # type: ignore[attr-defined]
+        return _C.stream_handle(self)
 
     def record_event(self, event: torch.Event | None = None) -> torch.Event:
         """Records an event, by default a new one, after the stream's work so far."""

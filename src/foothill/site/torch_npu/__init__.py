@@ -10,7 +10,8 @@ if importlib.util.find_spec("foothill") is None:
         "Activate the environment that has it, or install it in this one."
     )
 
-import torch  # Before anything else, since importing torch may import this module again.
+# Before anything else, since importing torch may import this module again.
+import torch  # noqa: F401
 
 from foothill._base import options, torch_build
 from foothill._startup import backend
@@ -32,7 +33,6 @@ npu = backend.publish(__name__)
 sys.modules[f"{__name__}._C"] = _C
 sys.modules[f"{__name__}._C._distributed_c10d"] = _C._distributed_c10d
 sys.modules["foothill.fused"] = _ops  # Where a `Format` that release 0.1 pickled is looked up.
-vars(_C)["_storage_Use_Count"] = torch._C._storage_Use_Count
 
 # The vendor's package imports these at once. Here they wait until a program names them.
 _LAZY_SUBMODULES = ("contrib", "distributed", "optim", "profiler")

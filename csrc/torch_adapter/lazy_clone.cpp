@@ -1,15 +1,19 @@
 // Copy-on-write tensors. PyTorch gives up a storage's share of the bytes before it copies them, and
 // aborts later if that copy throws. Here it can: the card may be full, or the copy may race.
 
-#include <ATen/core/Tensor.h>
+#include "torch_adapter/lazy_clone.h"
+
 #include <ATen/ops/_lazy_clone_native.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/COW.h>
 #include <c10/core/impl/COWDeleter.h>
 
-#include "aten/register.h"
+#include "torch_adapter/version.h"
 
-namespace foothill::aten {
+namespace foothill::torch_adapter {
+
+#if FOOTHILL_TORCH_SINCE(13)
+
 namespace {
 
 namespace cow = c10::impl::cow;
@@ -25,6 +29,8 @@ void copy_or_keep_sharing(c10::StorageImpl* storage) {
   }
 }
 
+}  // namespace
+
 at::Tensor lazy_clone(const at::Tensor& self) {
   at::Tensor clone = at::native::_lazy_clone(self);
   for (const at::Tensor* tensor : {&self, &std::as_const(clone)}) {
@@ -35,10 +41,16 @@ at::Tensor lazy_clone(const at::Tensor& self) {
   return clone;
 }
 
-}  // namespace
+#else
 
-void register_lazy_clone(torch::Library& library) {
-  library.impl("_lazy_clone", TORCH_FN(lazy_clone));
+at::Tensor lazy_clone(const at::Tensor& self) {
+  // The whole storage, since the result keeps the strides and the offset.
+  const auto elements = static_cast<std::int64_t>(self.storage().nbytes() / self.itemsize());
+  return self.as_strided({elements}, {1}, 0)
+      .clone()
+      .as_strided(self.sizes(), self.strides(), self.storage_offset());
 }
 
-}  // namespace foothill::aten
+#endif
+
+}  // namespace foothill::torch_adapter

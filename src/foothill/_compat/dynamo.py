@@ -1,0 +1,37 @@
+"""The private parts of Dynamo that the compiler uses, on every version of PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx.experimental import symbolic_shapes
+
+from foothill._compat import versions
+
+_TORCH = versions.installed()
+
+# What the subgraphs of a traced autograd function take before their tensors: once, its `ctx`.
+FUNCTION_CONTEXT: tuple[None, ...] = () if _TORCH >= (2, 11) else (None,)
+
+
+def add_lambda_guard(
+    builder: Any, guard: torch._guards.Guard, holds: Callable[[Any], bool], reasons: list[str]
+) -> None:
+    """Makes the frame's compiled code valid only while `holds` is true."""
+    stack = (guard.user_stack,) if _TORCH >= (2, 11) else ()
+    builder.guard_manager.root.add_lambda_guard(holds, reasons, *stack)
+
+
+def size_hint(size: torch.SymInt) -> int:
+    """A symbolic size's value in the call that is being compiled, or a guess if data decides it."""
+    if _TORCH >= (2, 12):
+        return symbolic_shapes.optimization_hint(size)
+    if size.node.hint is not None:
+        return int(size.node.hint)
+    # The same value for every unknown symbol, so that sizes which must agree still do.
+    shape_env = size.node.shape_env
+    expression = size.node.expr.xreplace(shape_env.var_to_val)
+    ranges = {symbol: shape_env.var_to_range[symbol] for symbol in expression.free_symbols}
+    return int(expression.xreplace({s: min(max(2, r.lower), r.upper) for s, r in ranges.items()}))
