@@ -57,6 +57,7 @@ test-versions:
 benchmark: develop
 	$(PIP) --group benchmark
 	python benchmarks/device.py
+	python benchmarks/half_precision.py
 	python benchmarks/checks.py
 	python benchmarks/graphs.py
 	python benchmarks/fused.py

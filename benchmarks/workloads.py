@@ -46,6 +46,46 @@ def llama(
     return step
 
 
+def resnet(device: str) -> Step:
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    torch.manual_seed(0)
+    config = ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
+    model = ResNetForImageClassification(config).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, foreach=True)
+    images, labels = torch.randn(4, 3, 128, 128).to(device), torch.randint(2, (4,)).to(device)
+
+    def step() -> None:
+        model(images, labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def smollm(device: str, decoding: bool) -> Step:
+    """SmolLM2-135M's shapes, with random weights: a prompt of 512 tokens, or one more token."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    torch.manual_seed(0)
+    config = LlamaConfig(
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        vocab_size=49152,
+        tie_word_embeddings=True,
+    )
+    with torch.device(device):
+        model = LlamaForCausalLM(config).eval().requires_grad_(False)
+        prompt = torch.randint(config.vocab_size, (1, 512))
+    if not decoding:
+        return lambda: model(prompt, logits_to_keep=1)
+    cache = model(prompt, logits_to_keep=1).past_key_values
+    return lambda: model(prompt[:, :1], past_key_values=cache)
+
+
 def add(device: str) -> Step:
     return functools.partial(torch.ones(4, device=device).__add__, torch.ones(4, device=device))
 
@@ -105,6 +145,9 @@ LLAMAS = {
 WORKLOADS: dict[str, Callable[[str], Step]] = {
     **LLAMAS,
     **{f"compiled-{name}": functools.partial(each, compiled=True) for name, each in LLAMAS.items()},
+    "resnet": resnet,
+    "prompt": functools.partial(smollm, decoding=False),
+    "token": functools.partial(smollm, decoding=True),
     "chain": chain,
     "replayed-chain": replayed_chain,
     "add": add,
@@ -122,7 +165,9 @@ if __name__ == "__main__":
     parser.add_argument("device")
     parser.add_argument("--library", help="a library of kernels to load first")
     parser.add_argument("--sanitizer", action="store_true", help="run under CUDA's sanitizer")
+    parser.add_argument("--dtype", default="float32", help="the default dtype")
     arguments = parser.parse_args()
+    torch.set_default_dtype(getattr(torch, arguments.dtype))
     if arguments.library:
         torch.ops.load_library(arguments.library)
     step = WORKLOADS[arguments.name](arguments.device)

@@ -7,12 +7,15 @@
 
 #include <algorithm>
 
+#include "aten/conversions.h"
+#include "aten/half_matmul.h"
 #include "aten/invariant_matmul.h"
 #include "runtime/numerics/determinism.h"
 
 namespace foothill::aten {
 namespace {
 
+using execute::Numerics;
 using execute::Stack;
 
 at::Tensor on_meta(const at::Tensor& tensor) {
@@ -76,20 +79,25 @@ std::optional<c10::OperatorHandle> find_out_form(const c10::OperatorHandle& op) 
 CpuOperator::CpuOperator(const c10::OperatorHandle& op, bool is_foreign)
     : Operator(rules::OpInfo(op), is_foreign), op_(op), out_form_(find_out_form(op)) {}
 
-void CpuOperator::compute(Stack& stack, int level) const {
-  call(op_, stack, level);
+void CpuOperator::compute(Stack& stack, Numerics numerics) const {
+  call(op_, stack, numerics);
   make_contiguous_as_on_card(stack);
 }
 
-Stack CpuOperator::infer(const Stack& arguments) const {
+Stack CpuOperator::infer(const Stack& arguments, Numerics numerics) const {
   Stack metas = stand_ins(info, arguments, c10::kMeta);
   Stack results = metas;
+  const auto converted = [&](c10::function_ref<void(Stack&)> kernel) {
+    numerics.as_on_card ? call_converted(info, results, kernel) : kernel(results);
+  };
   try {
-    op_.callBoxed(results);
+    converted([this](Stack& values) { op_.callBoxed(values); });
   } catch (const c10::NotImplementedError&) {
     // It has no meta kernel. An op whose shapes depend on values was refused before this.
     results = metas = stand_ins(info, arguments, c10::kCPU);
-    op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &results);
+    converted([this](Stack& values) {
+      op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &values);
+    });
   }
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (info.arguments[index].is_out && arguments[index].isTensor()) {
@@ -105,20 +113,33 @@ Stack CpuOperator::infer(const Stack& arguments) const {
 }
 
 void CpuOperator::compute_into(Stack& arguments, std::span<const at::Tensor> outputs,
-                               int level) const {
-  if (out_form_ && !outputs.empty()) {
+                               Numerics numerics) const {
+  if (out_form_ && !outputs.empty() && !(numerics.as_on_card && may_convert(info, arguments))) {
     arguments.emplace_back(outputs.front());
-    call(*out_form_, arguments, level);
+    call(*out_form_, arguments, numerics);
   } else {
-    Operator::compute_into(arguments, outputs, level);
+    Operator::compute_into(arguments, outputs, numerics);
   }
 }
 
-void CpuOperator::call(const c10::OperatorHandle& overload, Stack& stack, int level) const {
-  if (level >= runtime::kPositionInvariant) {
-    run_invariant_matmul(overload, info.record.matmul, stack, level);
+void CpuOperator::call(const c10::OperatorHandle& overload, Stack& stack, Numerics numerics) const {
+  const auto on_cpu = [&](Stack& values) {
+    overload.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &values);
+  };
+  const auto kernel = [&](Stack& values) {
+    const bool is_matmul = info.record.matmul != rules::Matmul::kNo;
+    // The `out=` form stands in only for a call that needs no conversion.
+    if (!numerics.as_on_card || overload != op_) {
+      on_cpu(values);
+    } else if (!is_matmul || !run_half_matmul(info, values, on_cpu)) {
+      call_converted(info, values, on_cpu);
+    }
+  };
+  if (numerics.deterministic_level >= runtime::kPositionInvariant) {
+    run_invariant_matmul(overload.schema(), info.record.matmul, stack, numerics.deterministic_level,
+                         kernel);
   } else {
-    overload.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+    kernel(stack);
   }
 }
 

@@ -13,13 +13,14 @@ class CpuOperator final : public execute::Operator {
  public:
   explicit CpuOperator(const c10::OperatorHandle& op, bool is_foreign = false);
 
-  void compute(execute::Stack& stack, int level) const override;
-  execute::Stack infer(const execute::Stack& arguments) const override;
+  void compute(execute::Stack& stack, execute::Numerics numerics) const override;
+  execute::Stack infer(const execute::Stack& arguments, execute::Numerics numerics) const override;
   void compute_into(execute::Stack& arguments, std::span<const at::Tensor> outputs,
-                    int level) const override;
+                    execute::Numerics numerics) const override;
 
  private:
-  void call(const c10::OperatorHandle& overload, execute::Stack& stack, int level) const;
+  void call(const c10::OperatorHandle& overload, execute::Stack& stack,
+            execute::Numerics numerics) const;
   void make_contiguous_as_on_card(execute::Stack& stack) const;
 
   c10::OperatorHandle op_;

@@ -73,16 +73,17 @@ at::Tensor multiply(at::Tensor first, at::Tensor second, int level) {
 
 }  // namespace
 
-void run_invariant_matmul(const c10::OperatorHandle& op, rules::Matmul form,
-                          torch::jit::Stack& stack, int level) {
-  const auto given = torch::jit::last(stack, op.schema().arguments().size()).vec();
+void run_invariant_matmul(const c10::FunctionSchema& schema, rules::Matmul form,
+                          torch::jit::Stack& stack, int level,
+                          c10::function_ref<void(torch::jit::Stack&)> kernel) {
+  const auto given = torch::jit::last(stack, schema.arguments().size()).vec();
   const bool adds = form == rules::Matmul::kAdded;
   const at::Tensor& first = given[adds ? 1 : 0].toTensor();
   const at::Tensor& second = given[adds ? 2 : 1].toTensor();
   const at::Tensor addend = adds ? given[0].toTensor().clone() : at::Tensor();
 
-  // The CPU's kernel checks the arguments and shapes the result. Its values are then replaced.
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+  // The usual kernel checks the arguments and shapes the result. Its values are then replaced.
+  kernel(stack);
   const at::Tensor& result = stack.back().toTensor();
   if (!result.is_floating_point() && !result.is_complex()) {
     return;  // Sums of integers are exact in any order.

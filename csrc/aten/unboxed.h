@@ -13,6 +13,7 @@
 #include "aten/cpu_operator.h"
 #include "execute/in_place.h"
 #include "execute/op_call.h"
+#include "runtime/findings/limits.h"
 #include "runtime/numerics/determinism.h"
 #include "runtime/streams/capture.h"
 
@@ -90,6 +91,7 @@ class Kernel<Result(Args...)> {
   Result operator()(Args... args) {
     // This kernel only runs the CPU's in place, now, on the arguments as they are.
     if (needs_boxing_ || !execute::executor().shares_host_memory() || runtime::Capture::any() ||
+        may_convert(std::index_sequence_for<Args...>{}, args...) ||
         (op_->info.record.adjustment != nullptr && rules::gives_card_results()) ||
         execute::deterministic_level_of(op_->info) >= runtime::kPositionInvariant) {
       return c10::impl::BoxedKernelWrapper<Result(Args...)>::call(boxed_, typed_, {}, args...);
@@ -98,6 +100,20 @@ class Kernel<Result(Args...)> {
   }
 
  private:
+  template <std::size_t... Index>
+  bool may_convert(std::index_sequence<Index...> /*indices*/,
+                   const std::remove_reference_t<Args>&... args) const {
+    const auto converts = [this]<typename Value>(std::size_t index, const Value& value) {
+      if constexpr (std::is_same_v<Value, at::Tensor>) {
+        return value.defined() && op_->info.may_convert(index, value.scalar_type());
+      } else {
+        return false;
+      }
+    };
+    return op_->info.has_conversions && (converts(Index, args) || ...) &&
+           runtime::limits::enforced();
+  }
+
   template <std::size_t... Index>
   Result call(std::index_sequence<Index...> /*indices*/, std::remove_reference_t<Args>&... args) {
     OpCall call(*op_);

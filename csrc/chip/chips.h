@@ -22,7 +22,7 @@ struct Chip {
   std::size_t memory = 0;
   std::size_t l2_cache = 0;
   /// A second, shorter name for `--chip`, or nothing.
-  std::string_view alias = "";
+  const char* alias = "";
 };
 
 /// The chips that the emulator can present: those whose figures are known.

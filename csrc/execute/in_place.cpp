@@ -78,7 +78,7 @@ void compute_now(const OpCall& call, Stack& stack) {
     c10::IValue& value = torch::jit::peek(stack, *info.generator, info.arguments.size());
     value = runtime::RandomDraw(value.toOptional<at::Generator>(), call.stream()).host_generator();
   }
-  call.op().compute(stack, deterministic_level_of(info));
+  call.op().compute(stack, numerics_of(info));
 }
 
 void adopt_results(OpCall& call, Stack& stack, std::size_t first) {

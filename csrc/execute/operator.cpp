@@ -6,14 +6,16 @@
 #include "execute/indexed_access.h"
 #include "execute/op_call.h"
 #include "runtime/base/context.h"
+#include "runtime/findings/allowances.h"
+#include "runtime/findings/limits.h"
 #include "runtime/numerics/determinism.h"
 #include "runtime/streams/capture.h"
 
 namespace foothill::execute {
 
 void Operator::compute_into(Stack& arguments, std::span<const at::Tensor> outputs,
-                            int level) const {
-  compute(arguments, level);
+                            Numerics numerics) const {
+  compute(arguments, numerics);
   if (outputs.empty()) {
     return;
   }
@@ -67,6 +69,13 @@ void run(const OperatorPtr& op, Stack& stack) {
     add_indexed_accesses(call.accesses(), info, arguments, /*indices_are_known=*/!captured);
   }
   call.submit([&](const Executor& executor) { return executor.execute(call, op, stack); });
+}
+
+Numerics numerics_of(const rules::OpInfo& op) {
+  // Not `gives_card_results`: the steps of a composite or a compiled op are widened too.
+  return {.deterministic_level = deterministic_level_of(op),
+          .as_on_card =
+              op.has_conversions && runtime::limits::enforced() && !runtime::is_allowed(op.name)};
 }
 
 int deterministic_level_of(const rules::OpInfo& op) {

@@ -13,6 +13,14 @@ namespace foothill::execute {
 
 using torch::jit::Stack;
 
+/// How a call is to be computed. It is settled when the call is made, and holds in each replay.
+struct Numerics {
+  /// For a matrix product.
+  int deterministic_level = 0;
+  /// Whether to compute as the card does where the op's record tells how, and not as the CPU does.
+  bool as_on_card = false;
+};
+
 /// An op as the executors see it: what is known about it, and how it computes on CPU tensors.
 /// PyTorch's ops and the vendor's both implement it, and get everything else from `run`.
 class Operator {
@@ -23,16 +31,16 @@ class Operator {
   Operator& operator=(const Operator&) = delete;
   virtual ~Operator() = default;
 
-  /// Replaces the arguments on top of the stack with the results. `level` is the deterministic
-  /// level, for a matrix product.
-  virtual void compute(Stack& stack, int level) const = 0;
+  /// Replaces the arguments on top of the stack with the results.
+  virtual void compute(Stack& stack, Numerics numerics) const = 0;
 
   /// The results, without reading a value: only the geometry of its tensors counts. It also gives
   /// `out=` arguments their shapes.
-  virtual Stack infer(const Stack& arguments) const = 0;
+  virtual Stack infer(const Stack& arguments, Numerics numerics) const = 0;
 
   /// Computes into the new tensors that `infer` promised. The default copies them there.
-  virtual void compute_into(Stack& arguments, std::span<const at::Tensor> outputs, int level) const;
+  virtual void compute_into(Stack& arguments, std::span<const at::Tensor> outputs,
+                            Numerics numerics) const;
 
   const rules::OpInfo info;
   /// Whether the kernel is another library's. It may keep its arguments and what it allocates,
@@ -46,6 +54,8 @@ using OperatorPtr = std::shared_ptr<const Operator>;
 /// stream as one task, and leaves the results in its place.
 void run(const OperatorPtr& op, Stack& stack);
 
+/// The numerics of the calling thread's next call of `op`.
+Numerics numerics_of(const rules::OpInfo& op);
 /// The deterministic level that the calling thread's next call of `op` runs at.
 int deterministic_level_of(const rules::OpInfo& op);
 

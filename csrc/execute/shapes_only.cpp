@@ -41,7 +41,7 @@ class ShapesOnly final : public InPlace {
     const rules::OpInfo& info = op->info;
     auto node = std::make_unique<OpNode>();
     node->op = op;
-    node->deterministic_level = deterministic_level_of(info);
+    node->numerics = numerics_of(info);
     node->arguments = torch::jit::pop(stack, info.arguments.size());
     const std::size_t first = stack.size();
     {
@@ -74,7 +74,8 @@ class ShapesOnly final : public InPlace {
     const c10::FunctionSchema& schema = node.op->info.schema;
     const bool makes_results = !std::ranges::all_of(schema.returns(), &c10::Argument::alias_info);
     const bool has_outs = std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
-    const Stack inferred = makes_results || has_outs ? node.op->infer(node.arguments) : Stack();
+    const Stack inferred =
+        makes_results || has_outs ? node.op->infer(node.arguments, node.numerics) : Stack();
     for (std::size_t index = 0; index < schema.returns().size(); ++index) {
       if (const c10::AliasInfo* alias = schema.returns()[index].alias_info()) {
         stack.push_back(node.arguments.at(returned_argument(schema, *alias)));
@@ -102,7 +103,7 @@ void OpNode::run(c10::Stream stream) const {
   if (const auto place = op->info.generator; place && random) {
     stack[*place] = random->host_generator();
   }
-  op->compute_into(stack, outputs, deterministic_level);
+  op->compute_into(stack, outputs, numerics);
 }
 
 void OpNode::add_indexed_accesses(runtime::Accesses& accesses) const {

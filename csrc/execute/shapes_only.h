@@ -20,7 +20,7 @@ struct OpNode final : runtime::Node {
   Stack arguments;
   /// One for each tensor among the results. Undefined where the result is an argument, or None.
   std::vector<at::Tensor> outputs;
-  int deterministic_level = 0;
+  Numerics numerics;
   std::optional<runtime::RandomDraw> random;
 };
 

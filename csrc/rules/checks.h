@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "chip/family.h"
+#include "rules/check_depth.h"
 
-/// The kernels' checks of shapes and attributes, which records refer to.
+/// The functions of a call's arguments that records refer to.
 namespace foothill::rules {
 
-/// The call that a check looks at. While a compiler traces, its sizes may be symbolic.
-struct CheckedCall {
+/// The arguments of one call. While a compiler traces, its sizes may be symbolic.
+struct NamedArguments {
   const c10::FunctionSchema& schema;
   c10::ArrayRef<c10::IValue> arguments;
-  const chip::Family& family;
 
   const c10::IValue& operator[](std::string_view name) const {
     return arguments.at(schema.argumentIndexWithName(name).value_or(-1));
@@ -24,15 +24,28 @@ struct CheckedCall {
 };
 
 /// Returns the kernel's own words if it refuses the call, and otherwise nothing.
-using Check = std::string (*)(const CheckedCall& call);
+using Check = std::string (*)(const NamedArguments& call, const chip::Family& family);
 
-inline std::string no_dilation(const CheckedCall& call) {
+inline std::string no_dilation(const NamedArguments& call, const chip::Family& /*family*/) {
   const std::vector<std::int64_t> dilation = call["dilation"].toIntVector();
   if (dilation.empty() || (dilation.front() == 1 && dilation.back() == 1)) {
     return {};
   }
   return c10::str("dilation only support 1, but got dilationH:", dilation.front(),
                   ", dilationW:", dilation.back());
+}
+
+using Condition = bool (*)(const NamedArguments& call);
+
+/// Whether an addition has a factor or a number, which the CPU rounds to half precision first.
+inline bool has_factor_or_number(const NamedArguments& call) {
+  return !call["alpha"].toScalar().equal(1) || !call["other"].isTensor() ||
+         call["self"].toTensor().dtype() != call["other"].toTensor().dtype();
+}
+
+/// Whether the op is a step of one that the card has a kernel for, and not a call of the program's.
+inline bool is_inside_a_card_kernel(const NamedArguments& /*call*/) {
+  return check_depth() == CheckDepth::kExempt;
 }
 
 }  // namespace foothill::rules

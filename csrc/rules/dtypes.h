@@ -30,6 +30,7 @@ inline constexpr Dtypes kC32 = dtype_bit(c10::kComplexHalf);
 inline constexpr Dtypes kC64 = dtype_bit(c10::kComplexFloat);
 inline constexpr Dtypes kC128 = dtype_bit(c10::kComplexDouble);
 
+inline constexpr Dtypes kHalves = kF16 | kBF16;
 inline constexpr Dtypes kInts = kU8 | kI8 | kI16 | kI32 | kI64;
 inline constexpr Dtypes kWideUnsigned = kU16 | kU32 | kU64;
 /// What the card's own cores compute in. Most kernels lack float64.
@@ -44,5 +45,9 @@ inline constexpr Dtypes kClassic = kReal | kComplex;
 
 /// The dtypes that the records speak of. No other one is ever refused.
 inline constexpr Dtypes kAny = kClassic | kWideUnsigned | kC32;
+
+constexpr bool is_half(c10::ScalarType type) {
+  return (dtype_bit(type) & kHalves) != 0;
+}
 
 }  // namespace foothill::rules

@@ -128,7 +128,7 @@ std::string refusal(const OpInfo& op, std::span<const Operand> operands,
   }
   std::string error = dtype_refusal(op, operands, family);
   if (error.empty() && op.record.check != nullptr) {
-    error = op.record.check({.schema = op.schema, .arguments = arguments, .family = family});
+    error = op.record.check({.schema = op.schema, .arguments = arguments}, family);
   }
   return error;
 }

@@ -56,6 +56,7 @@ void apply(const ArgumentRecord& record, const c10::FunctionSchema& schema,
            OpInfo::Argument& argument) {
   argument.may_be_written = record.written.value_or(argument.may_be_written);
   argument.written_if = schema.argumentIndexWithName(record.written_if);
+  argument.converts = record.converts;
   argument.may_be_on_host = record.may_be_on_host;
   if (argument.may_be_written || !record.only_in_place) {
     argument.extent = record.extent;
@@ -72,6 +73,8 @@ OpInfo::OpInfo(const c10::OperatorHandle& op, const OpRecord& record)
       record(record),
       name(interned(schema.name())),
       overload(c10::toString(op.operator_name())),
+      has_conversions(record.widening.dtypes != 0),
+      is_pointwise(op.hasTag(at::Tag::pointwise)),
       host_wait(record.host_wait.value_or(host_wait_by_tags(op))) {
   for (const c10::Argument& argument : schema.arguments()) {
     const c10::AliasInfo* alias = argument.alias_info();
@@ -88,6 +91,7 @@ OpInfo::OpInfo(const c10::OperatorHandle& op, const OpRecord& record)
     const std::optional<int> index = schema.argumentIndexWithName(entry.name);
     if (index) {
       apply(entry, schema, arguments[*index]);
+      has_conversions |= entry.converts.from != 0;
       is_indexed |= arguments[*index].extent == Extent::kIndexed;
     }
     const bool has_list = entry.dtypes != kAny || entry.overrides[0].family != nullptr;

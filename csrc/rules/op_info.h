@@ -35,6 +35,7 @@ struct OpInfo {
     Extent extent = Extent::kAll;
     Selector selector = nullptr;
     bool may_be_on_host = false;
+    Conversion converts = {};
   };
 
   struct DtypeList {
@@ -45,6 +46,11 @@ struct OpInfo {
 
   /// Whether the call with these arguments writes argument `index`.
   bool writes(std::size_t index, c10::ArrayRef<c10::IValue> values) const;
+
+  /// Whether a tensor of this type in argument `index` can make the call widened or converted.
+  bool may_convert(std::size_t index, c10::ScalarType type) const {
+    return ((record.widening.dtypes | arguments[index].converts.from) & dtype_bit(type)) != 0;
+  }
 
   const c10::FunctionSchema& schema;
   const OpRecord& record;
@@ -58,6 +64,9 @@ struct OpInfo {
   std::optional<std::size_t> generator;
   /// Whether it has an argument whose extent is kIndexed.
   bool is_indexed = false;
+  /// Whether its record widens or converts any call.
+  bool has_conversions = false;
+  bool is_pointwise;
   HostWait host_wait;
   /// The overload that a card would hand to the CPU, or nothing.
   std::string fallback;

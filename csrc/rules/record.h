@@ -61,6 +61,24 @@ enum class Matmul : std::uint8_t {
   kAdded,
 };
 
+/// Dtypes that the card's kernel takes for an argument and the CPU's does not.
+struct Conversion {
+  Dtypes from = 0;
+  /// What the CPU's kernel gets instead.
+  c10::ScalarType to = c10::ScalarType::Undefined;
+};
+
+/// Which calls in half precision are computed in float32, and rounded once.
+struct Widening {
+  /// The calls whose floating tensors all have one of these dtypes.
+  Dtypes dtypes = 0;
+  /// Also those that have float32 tensors beside one of these.
+  Dtypes beside_float32 = 0;
+  bool mixing_is_not_portable = false;
+  /// If not null, only the calls that it accepts.
+  Condition condition = nullptr;
+};
+
 /// What a record says about one argument.
 struct ArgumentRecord {
   struct Override {
@@ -80,6 +98,7 @@ struct ArgumentRecord {
   /// If not empty, it is written only if this other argument is true, or a tensor.
   std::string_view written_if;
   bool may_be_on_host = false;
+  Conversion converts;
 
   /// Nothing if the family's list is not public.
   constexpr std::optional<Dtypes> dtypes_on(const chip::Family& family) const {
@@ -107,6 +126,11 @@ struct OpRecord {
   std::string_view channels_last_error;
   Adjustment adjustment = nullptr;
   bool has_contiguous_results = false;
+  Widening widening;
+  /// For a call that was widened or converted: for each result, the argument whose dtype it gets,
+  /// or "*" for the type that the arguments promote to, or "-" to leave it. If empty, float32
+  /// results go back to half precision.
+  std::string_view results_like;
   /// By default, PyTorch's tags decide.
   std::optional<HostWait> host_wait;
   Route route = Route::kUsual;
@@ -116,6 +140,13 @@ struct OpRecord {
 /// Builds a record at compile time: `Op("mm mm.out").kernel("aclnnMm", SOURCE).dtypes("*",
 /// kFloats)`. Arguments go by their names in the schema.
 class Op {
+  // Before its uses, or Clang cannot evaluate them at compile time.
+  template <typename Field>
+  constexpr Op& set(Field& field, const Field& value) {
+    field = value;
+    return *this;
+  }
+
  public:
   constexpr explicit Op(std::string_view overloads = {}) { record_.overloads = overloads; }
   constexpr operator OpRecord() const { return record_; }
@@ -156,6 +187,26 @@ class Op {
   /// PyTorch's kernel keeps channels_last, and the card's does not.
   constexpr Op& contiguous_results() { return set(record_.has_contiguous_results, true); }
 
+  /// The CPU's kernel rounds on the way in half precision, or lacks it.
+  constexpr Op& in_float32(Dtypes halves = kHalves) { return set(record_.widening.dtypes, halves); }
+  constexpr Op& in_float32_if(Condition condition) {
+    return set(record_.widening.condition, condition).in_float32();
+  }
+  /// As `in_float32`, for an op that may get its parameters or statistics in float32.
+  constexpr Op& in_float32_with_statistics() {
+    return set(record_.widening.beside_float32, kHalves).in_float32();
+  }
+  /// As `in_float32`, and the card also takes float16 operands together with float32 ones.
+  constexpr Op& mixes_floats() {
+    record_.widening.mixing_is_not_portable = true;
+    return set(record_.widening.beside_float32, kF16).in_float32();
+  }
+  /// The card takes these dtypes too. The CPU's kernel gets the tensor as `stand_in`.
+  constexpr Op& also_takes(std::string_view name, Dtypes list, c10::ScalarType stand_in) {
+    return set(argument(name).converts, {.from = list, .to = stand_in});
+  }
+  constexpr Op& results_like(std::string_view names) { return set(record_.results_like, names); }
+
   // What it reads and writes. Without these, it reads all of each tensor, and writes all of those
   // that the schema marks.
 
@@ -190,12 +241,6 @@ class Op {
   constexpr Op& matmul(Matmul form) { return set(record_.matmul, form); }
 
  private:
-  template <typename Field>
-  constexpr Op& set(Field& field, const Field& value) {
-    field = value;
-    return *this;
-  }
-
   constexpr ArgumentRecord& argument(std::string_view name) {
     for (ArgumentRecord& entry : record_.arguments) {
       if (entry.name.empty() || entry.name == name) {

@@ -119,12 +119,9 @@ def test_a_cast_between_plain_formats_relabels_the_tensor_itself():
 
 
 @pytest.mark.parametrize("cast", [torch_npu.npu_format_cast, torch_npu.npu_format_cast_])
-def test_a_format_that_the_vendor_names_and_cannot_cast_to_follows_the_limits(cast):
+def test_a_format_that_only_the_vendors_manual_has_is_taken(cast):
     x = torch.ones(2, 2, 2, device="npu")
-    with pytest.raises(RuntimeError, match="unknown format type:47"):
-        cast(x, Format.NCL)
-    with foothill.allow(op=cast.__name__):
-        assert torch_npu.get_npu_format(cast(x, Format.NCL)) == Format.NCL
+    assert torch_npu.get_npu_format(cast(x, Format.NCL)) == Format.NCL
 
 
 @pytest.mark.usefixtures("internal_formats")

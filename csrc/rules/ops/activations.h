@@ -10,13 +10,15 @@ namespace foothill::rules {
 inline constexpr auto kActivationOps = std::to_array<OpRecord>({
     Op("_softmax _softmax.out")
         .kernel("aclnnSoftmax", "hicann/ops-nn activation/softmax_v2")
-        .dtypes("self", kAllFloats),
+        .dtypes("self", kAllFloats)
+        .in_float32(),
     Op("_softmax_backward_data _softmax_backward_data.out")
         .kernel("aclnnSoftmaxBackward", "hicann/ops-nn activation/softmax_grad")
         .dtypes("grad_output", kFloats),
     Op("_log_softmax _log_softmax.out")
         .kernel("aclnnLogSoftmax", "hicann/ops-nn activation/log_softmax_v2")
-        .dtypes("self", kAllFloats),
+        .dtypes("self", kAllFloats)
+        .in_float32(),
     Op("_log_softmax_backward_data _log_softmax_backward_data.out")
         .kernel("aclnnLogSoftmaxBackward", "hicann/ops-nn activation/log_softmax_grad")
         .dtypes("grad_output", kFloats),
@@ -66,7 +68,8 @@ inline constexpr auto kActivationOps = std::to_array<OpRecord>({
         .dtypes("self", kClassic),
     Op("sigmoid_backward sigmoid_backward.grad_input")
         .kernel("aclnnSigmoidBackward", "hicann/ops-nn activation/sigmoid_grad")
-        .dtypes("output", kAllFloats | kComplex),
+        .dtypes("output", kAllFloats | kComplex)
+        .in_float32(),
     Op("log_sigmoid log_sigmoid.out log_sigmoid_forward log_sigmoid_forward.output")
         .kernel("aclnnLogSigmoidForward", "hicann/ops-nn activation/log_sigmoid")
         .any_rank()
@@ -96,7 +99,8 @@ inline constexpr auto kActivationOps = std::to_array<OpRecord>({
     Op("glu glu.out").kernel("aclnnGlu", "hicann/ops-nn activation/glu").dtypes("self", kAllFloats),
     Op("glu_backward glu_backward.grad_input")
         .kernel("aclnnGluBackward", "hicann/ops-nn activation/glu_grad")
-        .dtypes("self", kAllFloats),
+        .dtypes("self", kAllFloats)
+        .in_float32(),
     Op("hardswish hardswish.out hardswish_")
         .kernel("aclnnHardswish", "hicann/ops-nn activation/hard_swish")
         .any_rank()
@@ -106,7 +110,9 @@ inline constexpr auto kActivationOps = std::to_array<OpRecord>({
         .dtypes("self", kFloats),
     Op("hardsigmoid hardsigmoid.out hardsigmoid_")
         .kernel("aclnnHardsigmoid", "hicann/ops-nn activation/hard_sigmoid")
-        .dtypes("self", kFloats | kI32),
+        .dtypes("self", kFloats | kI32)
+        .also_takes("self", kI32, c10::kFloat)
+        .results_like("self"),
     Op("hardsigmoid_backward")
         .kernel("aclnnHardsigmoidBackward", "hicann/ops-nn activation/hard_sigmoid_grad")
         .dtypes("self", kFloats),
@@ -118,7 +124,13 @@ inline constexpr auto kActivationOps = std::to_array<OpRecord>({
         .dtypes("self", kFloats),
 
     // Ops whose limits on the card are not recorded.
-    Op("rrelu_with_noise rrelu_with_noise.out rrelu_with_noise_").writes_if("noise", "training"),
+    Op("rrelu_with_noise rrelu_with_noise.out rrelu_with_noise_")
+        .writes_if("noise", "training")
+        .in_float32(),
+    Op("logit logit.out logit_ logit_backward logit_backward.grad_input").in_float32(),
+    Op("_add_relu.Scalar _add_relu.Tensor _add_relu.out _add_relu_.Scalar _add_relu_.Tensor")
+        .source("Ascend/op-plugin test/test_base_ops/test_add_relu.py")
+        .in_float32(),
 });
 
 }  // namespace foothill::rules

@@ -42,7 +42,8 @@ inline constexpr auto kIndexingOps = std::to_array<OpRecord>({
         .dtypes("self", kFloats | kBool | kI8 | kI32 | kI64),
     Op("masked_select masked_select.out")
         .kernel("aclnnMaskedSelect", "hicann/ops-math conversion/masked_select_v3")
-        .dtypes("self", kReal),
+        .dtypes("self", kReal)
+        .also_takes("mask", kU8, c10::kBool),
     Op("masked_scatter_")
         .kernel("aclnnInplaceMaskedScatter", "hicann/ops-nn index/masked_scatter")
         .dtypes("self", kReal),
@@ -70,11 +71,13 @@ inline constexpr auto kIndexingOps = std::to_array<OpRecord>({
     Op("index_copy index_copy.out index_copy_")
         .kernel("aclnnIndexCopy", "hicann/ops-nn index/scatter_update")
         .dtypes("self", kClassic)
-        .indexes_in_place("self", along_dim),
+        .indexes_in_place("self", along_dim)
+        .also_takes("index", kI32, c10::kLong),
     Op("index_fill.int_Scalar index_fill.int_Tensor index_fill_.int_Scalar index_fill_.int_Tensor")
         .kernel("aclnnIndexFill", "hicann/ops-nn index/index_fill_d")
         .dtypes("self", kFloats | kBool | kI32 | kI64)
-        .indexes_in_place("self", along_dim),
+        .indexes_in_place("self", along_dim)
+        .also_takes("index", kI32, c10::kLong),
     Op("gather gather.out")
         .kernel("aclnnGather", "hicann/ops-nn index/gather_elements_v2")
         .dtypes("self", kReal | kWideUnsigned)
@@ -82,7 +85,8 @@ inline constexpr auto kIndexingOps = std::to_array<OpRecord>({
     Op("take take.out")
         .kernel("aclnnTake", "hicann/ops-nn index/gather_v2")
         .dtypes("self", kClassic | kWideUnsigned)
-        .indexes("self", flat_index),
+        .indexes("self", flat_index)
+        .also_takes("index", kI32, c10::kLong),
     Op("scatter.src scatter.src_out scatter_.src")
         .kernel("aclnnScatter", "hicann/ops-nn index/scatter_elements_v2")
         .dtypes("self", kClassic)
@@ -104,7 +108,7 @@ inline constexpr auto kIndexingOps = std::to_array<OpRecord>({
         .indexes("self", advanced_index)
         .takes_from_host("indices")
         .host_waits(HostWait::kForMasks),
-    Op("put_").indexes_in_place("self", flat_index),
+    Op("put_").indexes_in_place("self", flat_index).also_takes("index", kI32, c10::kLong),
     Op("repeat_interleave.Tensor").host_waits(HostWait::kWithoutOutputSize),
     Op("narrow_copy narrow_copy.out").route(Route::kNotReached),
 });

@@ -15,27 +15,36 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("mm mm.out")
         .kernel("aclnnMm", "hicann/ops-nn matmul/mat_mul_v3")
         .dtypes("*", kFloats)
-        .matmul(Matmul::kPlain),
+        .matmul(Matmul::kPlain)
+        .mixes_floats()
+        .results_like("self"),
     Op("addmm addmm.out addmm_")
         .kernel("aclnnAddmm", "hicann/ops-nn matmul/mat_mul_v3")
         .dtypes("*", kFloats)
-        .matmul(Matmul::kAdded),
+        .matmul(Matmul::kAdded)
+        .in_float32(),
     Op("bmm bmm.out")
         .kernel("aclnnBatchMatMul", "hicann/ops-nn matmul/batch_mat_mul_v3")
         .dtypes("*", kFloats)
-        .matmul(Matmul::kPlain),
+        .matmul(Matmul::kPlain)
+        .mixes_floats()
+        .results_like("self"),
     Op("baddbmm baddbmm.out baddbmm_")
         .kernel("aclnnBaddbmm", "hicann/ops-nn matmul/batch_mat_mul_v3")
         .dtypes("*", kFloats)
-        .matmul(Matmul::kAdded),
+        .matmul(Matmul::kAdded)
+        .in_float32(),
     Op("addbmm addbmm.out addbmm_")
         .kernel("aclnnAddbmm", "hicann/ops-nn matmul/batch_mat_mul_v3")
-        .dtypes("*", kFloats),
+        .dtypes("*", kFloats)
+        .in_float32(),
     Op("mv mv.out").kernel("aclnnMv", "hicann/ops-nn matmul/mv").dtypes("self", kFloats),
     Op("addmv addmv.out addmv_")
         .kernel("aclnnAddmv", "hicann/ops-nn matmul/addmv")
         .dtypes("mat", kReal)
-        .matmul(Matmul::kAdded),
+        .matmul(Matmul::kAdded)
+        .mixes_floats()
+        .results_like("*"),
     Op("dot dot.out vdot vdot.out")
         .kernel("aclnnDot", "hicann/ops-math math/dot")
         .dtypes("self", kFloats | kU8 | kI8 | kI32),
@@ -45,31 +54,41 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
         .dtypes("query", kFloats),
     Op("cdist _cdist_forward")
         .kernel("aclnnCdist", "hicann/ops-math math/cdist")
-        .dtypes("x1", kFloats),
+        .dtypes("x1", kFloats)
+        .in_float32(),
 
     Op("convolution _convolution")
         .kernel("aclnnConvolution", "hicann/ops-nn conv/convolution_forward")
         .dtypes("input", kFloats)
         .route(Route::kWholeOnCpu)
-        .contiguous_results(),
+        .contiguous_results()
+        .mixes_floats()
+        .results_like("input"),
     Op("convolution_backward")
         .kernel("aclnnConvolutionBackward", "hicann/ops-nn conv/convolution_backward")
         .dtypes("input", kFloats)
         .route(Route::kWholeOnCpu)
-        .contiguous_results(),
+        .contiguous_results()
+        .mixes_floats()
+        .results_like("input weight weight"),
     Op("embedding")
         .kernel("aclnnEmbedding", "hicann/ops-nn index/embedding")
         .dtypes("weight", kClassic),
     Op("embedding_dense_backward")
         .kernel("aclnnEmbeddingDenseBackward", "hicann/ops-nn index/embedding_dense_grad_v2")
-        .dtypes("grad_output", kFloats),
+        .dtypes("grad_output", kFloats)
+        .in_float32(),
 
     Op("native_layer_norm")
         .kernel("aclnnLayerNorm", "hicann/ops-nn norm/layer_norm_v4")
-        .dtypes("input", kFloats),
+        .dtypes("input", kFloats)
+        .in_float32_with_statistics()
+        .results_like("input - -"),
     Op("native_layer_norm_backward")
         .kernel("aclnnLayerNormBackward", "hicann/ops-nn norm/layer_norm_grad_v3")
-        .dtypes("input", kFloats),
+        .dtypes("input", kFloats)
+        .in_float32_with_statistics()
+        .results_like("input weight bias"),
     Op("native_group_norm")
         .kernel("aclnnGroupNorm", "hicann/ops-nn norm/group_norm")
         .dtypes("input", kFloats),
@@ -80,50 +99,64 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
         .kernel("aclnnBatchNorm", "hicann/ops-nn norm/batch_norm_v3")
         .dtypes("input", kFloats)
         .writes_if("running_mean", "training")
-        .writes_if("running_var", "training"),
+        .writes_if("running_var", "training")
+        .in_float32(),
     Op("native_batch_norm_backward")
         .kernel("aclnnBatchNormBackward", "hicann/ops-nn norm/batch_norm_grad_v3")
         .dtypes("input", kFloats),
 
     Op("nll_loss_forward nll_loss_forward.output")
         .kernel("aclnnNLLLoss", "hicann/ops-nn loss/nll_loss")
-        .dtypes("self", kFloats),
+        .dtypes("self", kFloats)
+        .in_float32()
+        .also_takes("target", kI32, c10::kLong),
     Op("nll_loss_backward nll_loss_backward.grad_input")
         .kernel("aclnnNLLLossBackward", "hicann/ops-nn loss/nll_loss_grad")
         .dtypes("self", kFloats)
-        .touches("self", Extent::kNone),
+        .touches("self", Extent::kNone)
+        .also_takes("target", kI32, c10::kLong),
     Op("nll_loss2d_forward nll_loss2d_forward.output")
         .kernel("aclnnNLLLoss2d", "hicann/ops-nn loss/nll_loss")
-        .dtypes("self", kFloats),
+        .dtypes("self", kFloats)
+        .in_float32()
+        .also_takes("target", kI32, c10::kLong),
     Op("nll_loss2d_backward nll_loss2d_backward.grad_input")
         .kernel("aclnnNLLLoss2dBackward", "hicann/ops-nn loss/nll_loss_grad")
         .dtypes("self", kFloats)
-        .touches("self", Extent::kNone),
+        .touches("self", Extent::kNone)
+        .also_takes("target", kI32, c10::kLong),
     Op("mse_loss mse_loss.out")
         .kernel("aclnnMseLoss", "hicann/ops-nn loss/mse_loss")
-        .dtypes("*", kFloats),
+        .dtypes("*", kFloats)
+        .in_float32(),
     Op("mse_loss_backward mse_loss_backward.grad_input")
         .kernel("aclnnMseLossBackward", "hicann/ops-nn loss/mse_loss_grad_v2")
-        .dtypes("self", kFloats),
+        .dtypes("self", kFloats)
+        .in_float32(),
     Op("l1_loss").kernel("aclnnL1Loss", "hicann/ops-nn loss/lp_loss").dtypes("*", kFloats | kI64),
     Op("smooth_l1_loss smooth_l1_loss.out")
         .kernel("aclnnSmoothL1Loss", "hicann/ops-nn loss/smooth_l1_loss_v2")
         .dtypes("self", kFloats)
-        .dtypes("target", kFloats),
+        .dtypes("target", kFloats)
+        .in_float32(),
     Op("smooth_l1_loss_backward smooth_l1_loss_backward.grad_input")
         .kernel("aclnnSmoothL1LossBackward", "hicann/ops-nn loss/smooth_l1_loss_grad_v2")
         .dtypes("self", kFloats),
     Op("binary_cross_entropy binary_cross_entropy.out")
         .kernel("aclnnBinaryCrossEntropy", "hicann/ops-nn loss/binary_cross_entropy")
-        .dtypes("self", kFloats),
+        .dtypes("self", kFloats)
+        .in_float32(),
     Op("binary_cross_entropy_backward binary_cross_entropy_backward.grad_input")
         .kernel("aclnnBinaryCrossEntropyBackward", "hicann/ops-nn loss/binary_cross_entropy_grad")
-        .dtypes("self", kFloats),
+        .dtypes("self", kFloats)
+        .in_float32(),
     Op("binary_cross_entropy_with_logits")
         .kernel("aclnnBinaryCrossEntropyWithLogits",
                 "hicann/ops-nn loss/sigmoid_cross_entropy_with_logits_v2")
         .dtypes("self", kFloats)
-        .dtypes("target", kFloats),
+        .dtypes("target", kFloats)
+        .in_float32()
+        .route(Route::kWholeOnCpu),
     Op("kl_div")
         .kernel("aclnnKlDiv", "hicann/ops-math math/kl_div_v2")
         .dtypes("self", kFloats)
@@ -148,7 +181,8 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
         .contiguous_results(),
     Op("_native_batch_norm_legit.out")
         .writes_if("running_mean", "training")
-        .writes_if("running_var", "training"),
+        .writes_if("running_var", "training")
+        .in_float32(),
     Op("batch_norm_update_stats").writes("running_mean").writes("running_var"),
     Op("_batch_norm_with_update _batch_norm_with_update.out batch_norm_backward mkldnn_rnn_layer "
        "mkldnn_rnn_layer_backward")
@@ -168,6 +202,26 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("embedding_renorm_").touches("self", Extent::kSome),
     Op("_embedding_bag _embedding_bag_forward_only _embedding_bag_per_sample_weights_backward")
         .touches("weight", Extent::kSome),
+    Op("addr addr.out _addmm_activation _addmm_activation.out").in_float32(),
+    Op("_scaled_dot_product_flash_attention_for_cpu")
+        .in_float32_with_statistics()
+        .results_like("query -"),
+    Op("_scaled_dot_product_flash_attention_for_cpu_backward").in_float32_with_statistics(),
+    Op("_native_batch_norm_legit.no_stats _native_batch_norm_legit.no_stats_out renorm renorm.out "
+       "renorm_")
+        .in_float32(),
+    Op("soft_margin_loss soft_margin_loss_backward").in_float32().route(Route::kWholeOnCpu),
+    Op("_cdist_backward _pdist_forward _pdist_backward")
+        .source("hicann/ops-math math/cdist, math/pdist")
+        .in_float32(),
+    Op("multilabel_margin_loss_forward multilabel_margin_loss_forward.output "
+       "multilabel_margin_loss_backward multilabel_margin_loss_backward.grad_input")
+        .source("hicann/ops-nn loss/multilabel_margin_loss")
+        .in_float32()
+        .also_takes("target", kI32, c10::kLong),
+    Op("linalg_inv_ex linalg_inv_ex.inverse")
+        .source("hicann/ops-nn index/matrix_inverse")
+        .in_float32_if(is_inside_a_card_kernel),
 });
 
 }  // namespace foothill::rules

@@ -10,10 +10,12 @@ namespace foothill::rules {
 inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
     Op("add.Tensor add.Scalar add.out add_.Tensor add_.Scalar")
         .kernel("aclnnAdd", "hicann/ops-math math/add")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .in_float32_if(has_factor_or_number),
     Op("sub.Tensor sub.Scalar sub.out sub_.Tensor sub_.Scalar")
         .kernel("aclnnSub", "hicann/ops-math math/sub")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .in_float32_if(has_factor_or_number),
     Op("rsub.Scalar")
         .kernel("aclnnRsubs", "hicann/ops-math math/sub")
         .dtypes("self", kNumbers | kComplex),
@@ -25,7 +27,8 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
         .dtypes("self", kClassic),
     Op("div.Tensor_mode div.Scalar_mode div.out_mode div_.Tensor_mode div_.Scalar_mode")
         .kernel("aclnnDivMod", "hicann/ops-math math/div")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .in_float32(),
     Op("floor_divide floor_divide.Scalar floor_divide.out floor_divide_.Tensor "
        "floor_divide_.Scalar")
         .kernel("aclnnFloorDivide", "hicann/ops-math math/floor_div")
@@ -38,7 +41,8 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
         .dtypes("self", kNumbers & ~kI16),
     Op("pow.Tensor_Scalar pow.Tensor_Scalar_out pow_.Scalar")
         .kernel("aclnnPowTensorScalar", "hicann/ops-math math/pow")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .in_float32(),
     Op("pow.Tensor_Tensor pow.Tensor_Tensor_out pow_.Tensor")
         .kernel("aclnnPowTensorTensor", "hicann/ops-math math/pow")
         .dtypes("self", kClassic),
@@ -109,7 +113,9 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
 
     Op("abs abs.out abs_")
         .kernel("aclnnAbs", "hicann/ops-math math/abs")
-        .dtypes("self", kReal | kC64),
+        .dtypes("self", kReal | kC64)
+        .also_takes("self", kBool, c10::kByte)
+        .results_like("self"),
     Op("neg neg.out neg_")
         .kernel("aclnnNeg", "hicann/ops-math math/neg")
         .dtypes("self", kAllFloats | kComplex | kI8 | kI32 | kI64),
@@ -122,7 +128,8 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
         .dtypes("self", kClassic),
     Op("rsqrt rsqrt.out rsqrt_")
         .kernel("aclnnRsqrt", "hicann/ops-math math/rsqrt")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .in_float32(),
     Op("reciprocal reciprocal.out reciprocal_")
         .kernel("aclnnReciprocal", "hicann/ops-math math/reciprocal")
         .dtypes("self", kClassic),
@@ -182,6 +189,8 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
     // Ops whose limits on the card are not recorded.
     Op("conj_physical_").route(Route::kWholeOnCpu),
     Op("conj_physical.out").route(Route::kNotReached),
+    Op("rsub.Tensor").in_float32_if(has_factor_or_number),
+    Op("xlogy.OutTensor xlogy.Tensor xlogy_.Tensor linalg_cross linalg_cross.out").in_float32(),
 });
 
 }  // namespace foothill::rules

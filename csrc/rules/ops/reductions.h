@@ -17,10 +17,13 @@ inline constexpr auto kReductionOps = std::to_array<OpRecord>({
         .dtypes("self", chip::k310P, kRealButF64),
     Op("mean mean.dim mean.out")
         .kernel("aclnnMean", "hicann/ops-math math/reduce_mean")
-        .dtypes("self", kNumbers | kComplex),
+        .dtypes("self", kNumbers | kComplex)
+        .also_takes("self", kInts, c10::kDouble)
+        .results_like("self"),
     Op("prod prod.dim_int prod.int_out")
         .kernel("aclnnProd", "hicann/ops-math math/reduce_prod")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .in_float32(),
     Op("logsumexp logsumexp.out")
         .kernel("aclnnLogSumExp", "hicann/ops-math math/reduce_log_sum_exp")
         .dtypes("self", kRealButF64),

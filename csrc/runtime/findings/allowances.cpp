@@ -21,6 +21,11 @@ Allowances& allowances() {
   return instance;
 }
 
+bool anything_is_allowed() {
+  const Lock lock;
+  return !allowances().in_force.empty();
+}
+
 bool matches(const Allowance& allowance, std::string_view op, const SourceLine& source) {
   return (allowance.op.empty() || op == allowance.op || op.ends_with("::" + allowance.op)) &&
          (allowance.path.empty() ||
@@ -42,16 +47,17 @@ void disallow(std::uint64_t id) {
 }
 
 bool is_allowed(const char* op, Site site) {
-  {
-    const Lock lock;
-    if (allowances().in_force.empty()) {
-      return false;
-    }
+  if (!anything_is_allowed()) {
+    return false;
   }
   const SourceLine source = interpreter().locate(site);
   const Lock lock;
   return std::ranges::any_of(allowances().in_force,
                              [&](const auto& entry) { return matches(entry.second, op, source); });
+}
+
+bool is_allowed(const char* op) {
+  return anything_is_allowed() && is_allowed(op, interpreter().current_site());
 }
 
 }  // namespace foothill::runtime

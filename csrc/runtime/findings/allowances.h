@@ -22,5 +22,7 @@ struct Allowance {
 std::uint64_t allow(Allowance allowance);
 void disallow(std::uint64_t id);
 bool is_allowed(const char* op, Site site);
+/// The same at the calling thread's line, which is looked up only if anything is allowed.
+bool is_allowed(const char* op);
 
 }  // namespace foothill::runtime

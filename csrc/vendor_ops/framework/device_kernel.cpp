@@ -49,23 +49,24 @@ class VendorOperator final : public execute::Operator {
   VendorOperator(const c10::OperatorHandle& handle, const RegisteredOp& op)
       : Operator(info_of(handle, op)), op_(op) {}
 
-  void compute(Stack& stack, int /*level*/) const override {
+  void compute(Stack& stack, execute::Numerics /*numerics*/) const override {
     const Arguments args = arguments(stack);
     Tensors tensors = fit_to_shapes(op_.definition.compute(args), CallShapes::current());
     return_results(stack, info.schema,
                    pack_results(op_.definition, args, std::move(tensors), /*on_device=*/true));
   }
 
-  Stack infer(const Stack& values) const override {
+  Stack infer(const Stack& values, execute::Numerics /*numerics*/) const override {
     Stack copy = values;
     return pack_results(op_.definition, arguments(copy), meta_tensors(CallShapes::current()),
                         /*on_device=*/true);
   }
 
   /// A replay comes after the call has returned.
-  void compute_into(Stack& stack, std::span<const at::Tensor> outputs, int level) const override {
+  void compute_into(Stack& stack, std::span<const at::Tensor> outputs,
+                    execute::Numerics numerics) const override {
     const CallShapes shapes(infer_shapes(op_.definition, arguments(stack)));
-    Operator::compute_into(stack, outputs, level);
+    Operator::compute_into(stack, outputs, numerics);
   }
 
  private:

@@ -13,6 +13,7 @@
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
+#include "runtime/findings/journal.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
 
@@ -122,8 +123,12 @@ bool changes_layout(const Arguments& args, std::int64_t from, std::int64_t to) {
 /// default. The emulator has no tiles, so they only decide whether a card takes the call.
 /// Source: Ascend/pytorch, torch_npu/csrc/aten/common/FormatCastKernelNpu.cpp.
 void validate_cast(const Arguments& args, std::int64_t from, std::int64_t to) {
-  limit(args, find_format(args, to).is_castable, "unknown format type:", to,
-        ". torch_npu.Format names it, but torch_npu cannot cast to it. Use Format.ND.");
+  // The vendor's manual allows these, and its code does not. Sources that disagree refuse nothing.
+  if (!find_format(args, to).is_castable && runtime::limits::enforced()) {
+    runtime::journal::note(runtime::journal::Kind::kDifference, args.op(),
+                           c10::str("The vendor's table of formats lacks format ", to,
+                                    ", so a card may refuse this cast. Format.ND is safe."));
+  }
   const at::Tensor self = args.tensor("self");
   const bool stays_nd = from == kNd && to == kFractalNz && self.dim() < 2;
   if (!changes_layout(args, from, to) || stays_nd) {
