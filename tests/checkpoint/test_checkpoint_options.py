@@ -88,7 +88,12 @@ def test_user_contexts_run_inside_the_policy_and_again_for_each_replay():
 
 @pytest.mark.parametrize(
     ("early_stop", "override", "ends"),
-    [(True, None, 1), (False, None, 2), (True, False, 2), (False, True, 1)],
+    [
+        (True, None, 1),
+        (False, None, 2),
+        (True, False, 2),
+        pytest.param(False, True, 1, marks=pytest.mark.needs_torch("early_stop_override")),
+    ],
 )
 def test_early_stop_and_pytorchs_global_switch(early_stop, override, ends):
     reached = []

@@ -72,7 +72,7 @@ def test_autocast_is_replayed(reentrant, dtype, x):
         return hidden.sin()
 
     with torch.autocast("npu", dtype):
-        output, plain = checkpoint(block, x, use_reentrant=reentrant), block(x)
+        plain, output = block(x), checkpoint(block, x, use_reentrant=reentrant)
     assert_identical(gradient(output, x), gradient(plain, x))
     assert dtypes == [dtype] * 3
 
@@ -120,6 +120,7 @@ class TestDetachVariable:
 
 class TestSelective:
     @pytest.mark.parametrize("policy", CheckpointPolicy)
+    @pytest.mark.needs_torch("policy_sees_output")
     def test_each_policy_gives_the_gradient_and_only_saving_holds_memory(self, policy, x):
         def block(x):
             return (x @ x).sin().sum()
@@ -136,6 +137,7 @@ class TestSelective:
         assert [product.expired() for product in products] == [not saves]
         assert_identical(gradient(output, x), gradient(block(x), x))
 
+    @pytest.mark.needs_torch("policy_sees_output")
     def test_policy_sees_each_output_on_the_device_and_only_in_forward(self, x):
         seen = []
 
@@ -150,11 +152,13 @@ class TestSelective:
         ]
         assert_identical([entry[3] for entry in seen], [x.sin(), x.sin().cos()])
 
+    @pytest.mark.needs_torch("policy_sees_output")
     def test_context_holds_what_it_is_given(self, x):
         context = SelectiveCheckpointContext(is_recompute=False, op_output=x)
         assert context.op_output is x
         assert not context.is_recompute
 
+    @pytest.mark.needs_torch("policy_sees_output")
     def test_policy_with_state(self, x):
         outputs = []
 

@@ -80,8 +80,10 @@ def test_meta_learning_through_wrapped_modules(wrap):
         x, weights = torch.randn(3, 4), dict(model.named_parameters())
         for _ in range(2):
             loss = functional_call(model, weights, x).square().sum()
-            steps = torch.autograd.grad(loss, weights, create_graph=True)
-            weights = {name: weights[name] - 0.1 * steps[name] for name in weights}
+            steps = torch.autograd.grad(loss, [*weights.values()], create_graph=True)
+            weights = {
+                name: weights[name] - 0.1 * step for name, step in zip(weights, steps, strict=True)
+            }
         return torch.autograd.grad(functional_call(model, weights, x).sum(), [*model.parameters()])
 
     torch.testing.assert_close(gradients(checkpoint_wrapper, wrap), gradients(*[lambda m: m] * 2))

@@ -104,7 +104,7 @@ def test_random_ops_advance_with_each_replay_as_in_eager_code():
 
 
 def test_a_replay_runs_each_op_at_the_level_of_its_capture():
-    x, w = torch.randn(8, 300).npu(), torch.randn(300, 9).npu()
+    x, w = torch.randn(64, 600).npu(), torch.randn(600, 64).npu()
 
     def products():
         with deterministic(3):

@@ -10,6 +10,7 @@
 #include "runtime/memory/lending.h"
 #include "runtime/memory/pinned.h"
 #include "runtime/numerics/generator.h"
+#include "torch_adapter/autograd_fallback.h"
 
 namespace foothill::runtime {
 namespace {
@@ -62,6 +63,7 @@ void install_hooks() {
   c10::SetAllocator(kNpu, &allocator());
   torch_adapter::set_host_allocator(kNpu, pinned_allocator());
   install_lending_allocator();
+  torch_adapter::ensure_autograd_fallback();
 }
 
 }  // namespace foothill::runtime

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 
 from foothill._compat import versions
 
@@ -34,7 +35,7 @@ def save_tensor(tensor: Tensor) -> Callable[[], Tensor]:
     with (
         torch._C.DisableTorchFunction(),
         torch._C._DisableTorchDispatch(),
-        torch._C._DisableFuncTorch(),  # type: ignore[attr-defined]
+        temporarily_clear_interpreter_stack(),
         torch.enable_grad(),
     ):
         needs_gradient = torch.empty(0, device="cpu", requires_grad=True)

@@ -1,4 +1,4 @@
-"""The private parts of Dynamo that the compiler uses, on every version of PyTorch."""
+"""The private parts of Dynamo and Inductor that Foothill uses, on every version of PyTorch."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.fx.experimental import symbolic_shapes
 
 from foothill._compat import versions
 
@@ -14,6 +13,13 @@ _TORCH = versions.installed()
 
 # What the subgraphs of a traced autograd function take before their tensors: once, its `ctx`.
 FUNCTION_CONTEXT: tuple[None, ...] = () if _TORCH >= (2, 11) else (None,)
+
+
+def disable_compiler(function: Callable[..., Any], reason: str) -> Any:
+    """`torch.compiler.disable`, with the reason that a graph break shows where it can."""
+    if _TORCH >= (2, 8):
+        return torch.compiler.disable(function, reason=reason)
+    return torch.compiler.disable(function)
 
 
 def add_lambda_guard(
@@ -24,10 +30,25 @@ def add_lambda_guard(
     builder.guard_manager.root.add_lambda_guard(holds, reasons, *stack)
 
 
+def reinplace(module: torch.fx.GraphModule) -> None:
+    """Runs the pass of Inductor's that turns functional ops back into in-place ones."""
+    from torch._inductor.fx_passes import reinplace
+    from torch._inductor.fx_utils import FakeTensorUpdater
+
+    run: Any = reinplace.reinplace_inplaceable_ops
+    updated: Any = module if _TORCH >= (2, 13) else module.graph
+    if _TORCH >= (2, 9):
+        run(FakeTensorUpdater(updated), module.graph)
+    else:
+        run(module.graph)
+
+
 def size_hint(size: torch.SymInt) -> int:
     """A symbolic size's value in the call that is being compiled, or a guess if data decides it."""
     if _TORCH >= (2, 12):
-        return symbolic_shapes.optimization_hint(size)
+        from torch.fx.experimental.symbolic_shapes import optimization_hint  # Loads sympy.
+
+        return optimization_hint(size)
     if size.node.hint is not None:
         return int(size.node.hint)
     # The same value for every unknown symbol, so that sizes which must agree still do.

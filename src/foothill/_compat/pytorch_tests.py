@@ -7,11 +7,15 @@ from typing import Any
 
 import torch
 
-from foothill._compat import cuda_alias, patches
+from foothill._compat import cuda_alias, patches, versions
 
 # What CUDA's tests ask for before they use bfloat16 or flash attention.
 _CAPABILITY = (8, 0)
 _OWN_BASES = {"cpu": "CPUTestBase", "cuda": "CUDATestBase", "xpu": "XPUTestBase"}
+_UNINITIALISED_RESULTS = {
+    *("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"),
+    *("torch.ops.aten._efficient_attention_forward", "torch.ops.aten._flash_attention_forward"),
+}
 
 _Patch = Callable[..., None]
 
@@ -27,6 +31,13 @@ def install(device: str) -> None:
         return
     _installed.add(device)
     PATCHES.apply(device=device)
+
+
+def has_nondeterministic_output(op: Any) -> bool:
+    """Whether an entry of the OpInfo database may give other values each time, unseeded."""
+    if versions.installed() >= (2, 13):
+        return bool(op.has_nondeterministic_output)
+    return op.name in _UNINITIALISED_RESULTS
 
 
 def claim_a_capability() -> None:

@@ -21,8 +21,10 @@ class Capability(NamedTuple):
 CAPABILITIES = {
     "accelerator_device_index": Capability((2, 8), "`torch.accelerator.device_index`"),
     "accelerator_memory": Capability((2, 9), "the memory statistics of `torch.accelerator`"),
+    "early_stop_override": Capability((2, 9), "`set_checkpoint_early_stop(True)` as an override"),
     "graph_exec_group": Capability((2, 10), "`torch.utils.checkpoint.GraphExecGroup`"),
     "accelerator_graph": Capability((2, 12), "`torch.accelerator.Graph`"),
+    "policy_sees_output": Capability((2, 13), "checkpoint policies that see each output, once"),
     "copy_on_write": Capability((2, 13), "a deferred copy in `_lazy_clone`, which copies at once"),
 }
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import torch
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
+
+from foothill._compat.dynamo import disable_compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -12,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def eager(function: Function) -> Function:
     """Mark a function that user code calls. Compiled code breaks its graph there."""
     reason = "foothill.checkpoint runs eagerly, between compiled graphs"
-    return cast(Function, torch.compiler.disable(function, reason=reason))
+    return cast(Function, disable_compiler(function, reason))
 
 
 def eager_hook(function: Function) -> Function:

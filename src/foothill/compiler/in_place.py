@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 from torch.fx import Node
 
-from foothill._compat import patches
+from foothill._compat import dynamo, patches
 
 aten = torch.ops.aten
 
@@ -86,12 +86,10 @@ def restore(module: torch.fx.GraphModule) -> tuple[int, ...]:
     copies = module.graph.find_nodes(op="call_function", target=aten.copy_.default)
     written = tuple(inputs.index(copy.args[0]) for copy in copies if copy.args[0] in inputs)
     if written:
-        from torch._inductor.fx_passes.reinplace import reinplace_inplaceable_ops
-        from torch._inductor.fx_utils import FakeTensorUpdater
         from torch._inductor.virtualized import V
 
         fake_mode = inputs[written[0]].meta["val"].fake_mode
         with V.set_fake_mode(fake_mode), fake_mode, preferred(only_inputs=True):
-            reinplace_inplaceable_ops(FakeTensorUpdater(module), module.graph)
+            dynamo.reinplace(module)
         module.recompile()
     return written

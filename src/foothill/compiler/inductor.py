@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -158,7 +159,7 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
         tag += f"{_TAG}{_source_digest()} level {_C.deterministic_level()}"
         tag += f" limits {_C.limits_enforced()} {os.environ.get('TORCH_NPU_USE_COMPATIBLE_IMPL')}"
         tag += _REPLAYED if replayed else ""
-        tagged = torch.compiler.config.patch(cache_key_tag=tag)  # type: ignore[attr-defined]
+        tagged = _cache_key_tag(tag)
         with config.patch(patches):
             table = select_decomp_table() if decompositions is None else decompositions
         with levels.compiling(table) as table, in_place.preferred():
@@ -169,6 +170,13 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
             return check_backward(tagged(compile_fx)(model_, example_inputs_, *given, **kwargs))
 
     return compile_with_npu
+
+
+@contextlib.contextmanager
+def _cache_key_tag(tag: str) -> Iterator[None]:
+    """Sets the tag. As a decorator this can nest, which PyTorch's own patch cannot always."""
+    with torch.compiler.config.patch(cache_key_tag=tag):  # type: ignore[attr-defined]
+        yield
 
 
 def _uses_npu(model: Any, inputs: Sequence[Any]) -> bool:

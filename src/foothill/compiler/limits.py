@@ -60,6 +60,8 @@ class _BackwardCheck:
                 self._add_hooks(tree_leaves(results))
             return results
 
+        # `wraps` has copied this, and Dynamo would follow it past the wrapper.
+        vars(call).pop("_torchdynamo_orig_callable", None)
         return call
 
     def _add_hooks(self, outputs: list[Any]) -> None:

@@ -59,6 +59,8 @@ class Event(torch.Event):
 
     def elapsed_time(self, end_event: torch.Event) -> float:
         """Milliseconds of host time between the two recordings. It says nothing about a card."""
+        if isinstance(end_event, torch.Event) and not (self.event_id and end_event.event_id):
+            raise ValueError("Both events must be recorded before calculating elapsed time.")
         return _C.elapsed_time(self, end_event)  # The inherited method refuses subclasses.
 
     @property

@@ -16,6 +16,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map
 
 from foothill._base import options
+from foothill._compat.pytorch_tests import has_nondeterministic_output
 from foothill.suite.bundled.inexact import comparison
 from foothill.suite.bundled.parity import (
     DEVICE,
@@ -128,7 +129,7 @@ def test_matches_the_cpu(op: Any) -> None:
                 continue
             seed()
             actual = variant(op, *on_device(op, arguments))
-            if op.has_nondeterministic_output or drew_random_numbers():
+            if has_nondeterministic_output(op) or drew_random_numbers():
                 values = None
             else:
                 values = comparison(op.full_name, dtype)
@@ -173,7 +174,7 @@ def replayed(op: Any, arguments: Any) -> Any:
 @pytest.mark.skipif(ON_CANN, reason="capturing a graph needs the emulator")
 @for_each_op
 def test_a_replay_gives_what_eager_gives(op: Any) -> None:
-    if torch.float32 not in dtypes_of(op) or op.has_nondeterministic_output:
+    if torch.float32 not in dtypes_of(op) or has_nondeterministic_output(op):
         pytest.skip("nothing to compare in float32")
     samples = samples_of(op, torch.float32, REPLAYED_SAMPLES)
     if not samples or op.name.startswith("jiterator"):
@@ -182,7 +183,8 @@ def test_a_replay_gives_what_eager_gives(op: Any) -> None:
         seed()
         with torch.no_grad():
             expected = functional(op, *on_device(op, arguments))
-        seed()
+        # With the seed that the op's wrapper may have set, since a capture refuses another.
+        MODULE.manual_seed(MODULE.initial_seed())
         try:
             actual = replayed(op, arguments)
         except RuntimeError as error:
