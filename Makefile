@@ -13,7 +13,7 @@ CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
 .PHONY: demo test lint lint-standalone format test-cpp test-python test-slow test-sanitizers
-.PHONY: test-versions benchmark schema coverage-page develop clean
+.PHONY: test-versions test-aarch64 benchmark schema coverage-page develop clean
 
 demo: .venv/built
 	foothill run -- python examples/train.py
@@ -53,6 +53,9 @@ test-sanitizers: develop
 # TORCH=2.10 picks one version. TESTS=all runs every Python test, and not the short selection.
 test-versions:
 	tools/test-versions $(TORCH)
+
+test-aarch64: .venv/build-tools
+	tools/test-aarch64
 
 benchmark: develop
 	$(PIP) --group benchmark

@@ -67,8 +67,8 @@ if(registry MATCHES "_v([0-9]+)_")
     REGEX "define PYBIND11_INTERNALS_VERSION ${wanted}$")
   if(NOT offered)
     message(FATAL_ERROR "torch was built with a pybind11 whose internals are version ${wanted}, "
-                        "and the one in ${torch_include} has others. Install the pybind11 of "
-                        "torch's day: 2.13 for version 5, and 3.0 for version 11.")
+                        "and the one in ${torch_include} has others. Install pybind11 2.13 for "
+                        "version 5, or 3.0 for version 11: conda install pybind11=3.0")
   endif()
 endif()
 if(registry MATCHES "_v[0-9]+(_[a-z]+)(_[a-z]+)(_cxxabi[0-9]+)")
