@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import torch
-
 
 class Capability(NamedTuple):
     """Something that a program can use only from some version of PyTorch on."""
@@ -31,6 +29,9 @@ CAPABILITIES = {
 
 def installed() -> tuple[int, int]:
     """The major and minor version of the installed PyTorch."""
+    # Not at the top: importing torch may turn the device on, which needs this module whole.
+    import torch
+
     major, minor = torch.__version__.split(".")[:2]
     return int(major), int(minor)
 
