@@ -40,6 +40,7 @@ def keep_matmuls(context, operator, *args, **kwargs):
     ],
     ids=["none", "function", "list", "through context_fn"],
 )
+@pytest.mark.filterwarnings("error::FutureWarning")
 def test_policy_keeps_operators_outside_the_regions(options, replayed_matmuls, device):
     def make_block(exclude):
         return lambda x, w: (exclude(lambda t: t.t() @ w)(x.sin()).cos() @ w).sin()

@@ -58,6 +58,12 @@ def in_graph_exec_group() -> bool:
     return _TORCH >= (2, 10) and torch._C._get_graph_exec_group() is not None
 
 
+def bypass_saved_tensor_hooks(policy: Any) -> None:
+    """Has a selective-checkpoint mode hold its results itself, whatever hooks are active."""
+    if _TORCH >= (2, 14):
+        policy.respect_saved_tensors_hooks = False
+
+
 def early_stop_setting() -> bool | None:
     """What an enclosing `set_checkpoint_early_stop` asks for, or None."""
     setting = torch.utils.checkpoint._enable_checkpoint_early_stop

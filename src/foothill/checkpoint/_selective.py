@@ -15,6 +15,8 @@ from torch.utils._python_dispatch import (
 )
 from torch.utils.checkpoint import _CachedTorchDispatchMode, _CachingTorchDispatchMode
 
+from foothill._compat.autograd import bypass_saved_tensor_hooks
+
 
 def active_policies() -> list[TorchDispatchMode]:
     """The selective-checkpoint modes that are active on this thread, outermost first."""
@@ -30,6 +32,7 @@ def make_repeatable(mode: TorchDispatchMode, stack: ExitStack) -> None:
     # Autocast would cast a weight only in the pass that does not find it cached.
     stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
     torch.set_autocast_cache_enabled(False)
+    bypass_saved_tensor_hooks(mode)  # The innermost ones are the checkpoint's own.
     # A replay uses up the cache, so it gets a copy.
     if isinstance(mode, _CachedTorchDispatchMode):
         stack.callback(setattr, mode, "storage", mode.storage)
