@@ -184,16 +184,17 @@ def test_fsdp_with_mixed_precision(size):
     precision = MixedPrecisionPolicy(param_dtype=torch.bfloat16, reduce_dtype=torch.float32)
     model = train(shard(blocks(), mp_policy=precision), own_shares())
 
-    reference = blocks()
+    # On one card: the CPU's kernels round more often in bfloat16.
+    reference = blocks().npu()
     optimizer = sgd(reference)
     for batch in batches():
-        for share in batch.chunk(size):
+        for share in batch.npu().chunk(size):
             weights = {name: value.bfloat16() for name, value in reference.named_parameters()}
             output = torch.func.functional_call(reference, weights, share.bfloat16())
             (loss_of(output) / size).backward()
         optimizer.step()
         optimizer.zero_grad()
-    assert_same_state(model, reference)
+    assert_same_state(model, reference.cpu())
 
 
 @on_ranks(2, 4)

@@ -21,14 +21,14 @@ from foothill._base.import_hooks import after_import
 
 ON_ACTIVATION = "the device is turned on"
 
-_Function = TypeVar("_Function", bound=Callable[..., None])
+_Function = TypeVar("_Function", bound=Callable[..., object])
 _groups: list[Group] = []
 
 
 class Patch(NamedTuple):
     """A function that changes PyTorch, with what it changes and when."""
 
-    function: Callable[..., None]
+    function: Callable[..., object]
     targets: tuple[str, ...]
     """The attributes that it sets, or the tables that it adds to. The last part may have a `*`."""
     when: str

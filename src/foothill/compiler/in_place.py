@@ -70,7 +70,9 @@ def preferred(only_inputs: bool = False) -> AbstractContextManager[Any]:
             ),
         )
 
-    entries = {op: entry(in_place, lambda _: False) for op, in_place in _IN_PLACE.items()}
+    entries: dict[Any, Any] = {
+        op: entry(in_place, lambda _: False) for op, in_place in _IN_PLACE.items()
+    }
     for op in (
         reinplace._generalized_scatter,
         aten.index_put.default,

@@ -37,7 +37,7 @@ class InputAccesses:
         """By the input's placeholder, and whether they are written."""
         self.eager: set[Node] = set()
         """The ops that index an input."""
-        self._views: dict[Node, tuple[Node, Any]] = {}
+        self._views: dict[Any, tuple[Node, Any]] = {}
         for node in graph.nodes:
             if node.op == "placeholder" and _is_on_card(node):
                 self._views[node] = node, node.meta["val"]
@@ -66,7 +66,7 @@ class InputAccesses:
         first = node.args[0] if node.args and isinstance(node.args[0], Node) else None
         schema = getattr(node.target, "_schema", None)
         writes = bool(first and schema and schema.arguments[0].is_write)
-        if first in self._views:
+        if first is not None and first in self._views:
             if node.target is aten.copy_.default and self._is_same(first, node.args[1]):
                 return  # What is left of a copy back into an input that is now updated in place.
             if _indexes(node):
@@ -106,9 +106,10 @@ def _indexes(node: Node) -> bool:
 
 def of_current_graph() -> InputAccesses:
     """The accesses of the graph that Inductor is compiling."""
-    if not hasattr(V.graph, "npu_input_accesses"):
-        V.graph.npu_input_accesses = InputAccesses(V.graph.graph)
-    accesses: InputAccesses = V.graph.npu_input_accesses
+    graph: Any = V.graph
+    if not hasattr(graph, "npu_input_accesses"):
+        graph.npu_input_accesses = InputAccesses(graph.graph)
+    accesses: InputAccesses = graph.npu_input_accesses
     return accesses
 
 
@@ -124,7 +125,7 @@ def leave_indexed_ops_unfused() -> None:
         return lower
 
     def put(self: Any, indices: Any, values: Any, accumulate: bool = False) -> Any:
-        return lowering.index_put_fallback(self, indices, values, accumulate)  # type: ignore[no-untyped-call]
+        return lowering.index_put_fallback(self, indices, values, accumulate)
 
     def scatter(
         op: Any, self: Any, dim: int, index: Any, src: Any, reduce: Any = None, **options: Any
@@ -133,7 +134,7 @@ def leave_indexed_ops_unfused() -> None:
         return self
 
     for op in _INDEXED_READS:
-        eager = lowering.fallback_handler(op, add_to_fallback_set=False)  # type: ignore[no-untyped-call]
+        eager = lowering.fallback_handler(op, add_to_fallback_set=False)
         lowering.lowerings[op] = choose(eager, lowering.lowerings[op])
     for op in _PUTS:
         lowering.lowerings[op] = choose(put, lowering.lowerings[op])
