@@ -16,7 +16,7 @@ namespace {
 using torch::jit::Stack;
 
 /// The most elements that an in-place pointwise op widens at a time.
-constexpr std::int64_t kChunkElements = std::int64_t{1} << 20;
+constexpr std::int64_t kChunkElements = 1024L * 1024;
 
 bool is_tensor(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined();

@@ -23,7 +23,7 @@ using at::Tensor;
 // A tile of an operand has about this many elements. It keeps whole rows of the first operand and
 // whole columns of the second, so that each sum is made in one piece, and enough of them for the
 // BLAS to reach its speed.
-constexpr std::int64_t kTileElements = std::int64_t{1} << 20;
+constexpr std::int64_t kTileElements = 1024L * 1024;
 constexpr std::int64_t kLeastTileSide = 256;
 
 /// `beta * addend + alpha * (first @ second)`, with tensors of three dimensions.

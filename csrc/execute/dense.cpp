@@ -7,13 +7,15 @@
 namespace foothill::execute {
 namespace {
 
-const std::uint64_t kRefused = [] {
+std::uint64_t refused_keys() noexcept {
   c10::DispatchKeySet keys;
   for (const UnsupportedLayout& layout : kUnsupportedLayouts) {
     keys = keys | c10::DispatchKeySet(layout.functionality);
   }
   return keys.raw_repr();
-}();
+}
+
+const std::uint64_t kRefused = refused_keys();
 
 }  // namespace
 

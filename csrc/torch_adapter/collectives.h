@@ -40,7 +40,7 @@ constexpr auto kReduceScatterCoalesced = c10d::OpType::COALESCED;
 
 /// The base of a backend's own options, which are of type `Derived`.
 template <typename Derived>
-struct BackendOptions : c10d::Backend::Options {
+struct BackendOptions : c10d::Backend::Options {  // NOLINT(bugprone-crtp-*): inherited.
   using c10d::Backend::Options::Options;
 
 #if !FOOTHILL_TORCH_SINCE(9)

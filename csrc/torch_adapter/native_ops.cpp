@@ -16,15 +16,18 @@ struct NativeOverloads {
   std::string_view names;
 };
 
+constexpr bool kSince8 = FOOTHILL_TORCH_SINCE(8);
+constexpr bool kSince13 = FOOTHILL_TORCH_SINCE(13);
+
 constexpr std::array<NativeOverloads, 4> kNativeOverloads{{
     {.on_this_version = FOOTHILL_TORCH_SINCE(9), .names = R"(
 addmm.dtype addmm.dtype_out baddbmm.dtype baddbmm.dtype_out bmm.dtype bmm.dtype_out mm.dtype
 mm.dtype_out)"},
     {.on_this_version = FOOTHILL_TORCH_SINCE(10), .names = "_scaled_grouped_mm_v2 _scaled_mm_v2"},
-    {.on_this_version = FOOTHILL_TORCH_SINCE(9) || !FOOTHILL_TORCH_SINCE(8),
+    {.on_this_version = FOOTHILL_TORCH_SINCE(9) || !kSince8,
      .names = "_to_sparse _to_sparse.sparse_dim"},
     // For named tensors.
-    {.on_this_version = !FOOTHILL_TORCH_SINCE(13), .names = R"(
+    {.on_this_version = !kSince13, .names = R"(
 argsort.dimname cat.names cat.names_out cumsum.dimname_out full.names gather.dimname
 gather.dimname_out index_add.dimname index_select.dimname index_select.dimname_out kthvalue.dimname
 kthvalue.dimname_out logsumexp.names logsumexp.names_out max.names_dim max.names_dim_max
