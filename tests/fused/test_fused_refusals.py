@@ -234,3 +234,14 @@ def test_a_padding_mask_that_would_broadcast_is_refused_until_it_is_allowed():
     with foothill.allow(op="npu_fusion_attention"):
         result = npu.npu_fusion_attention(query, key, value, 4, "BNSD", atten_mask=padding.npu())
     assert_near(result[0], formulas.attention(*on_cpu_in_float64(tensors), excluded=padding)[0])
+
+
+@pytest.mark.parametrize(
+    "name", ["npu_apply_adam_w", "_npu_apply_adam_w_", "npu::_npu_apply_adam_w_"]
+)
+def test_adam_is_allowed_by_its_name_or_by_its_former_one(name):
+    grad, *state = (ones(2, dtype=torch.float64) for _ in range(4))
+    with pytest.raises(RuntimeError, match="DT_DOUBLE"):
+        adam_w(grad, out=tuple(state))
+    with foothill.allow(op=name):
+        assert adam_w(grad, out=tuple(state))[1].dtype == torch.float64

@@ -6,6 +6,9 @@ import importlib
 import os
 import re
 
+# Version 0.1.0 gave these ops other names in its findings, which programs may still allow.
+_FORMER_NAMES = {"_npu_apply_adam_": "npu_apply_adam", "_npu_apply_adam_w_": "npu_apply_adam_w"}
+
 
 class Allowance:
     """Silences matching findings, until `remove` or the end of its `with` block."""
@@ -42,6 +45,7 @@ def allow(*, op: str | None = None, at: str | os.PathLike[str] | None = None) ->
     path = place[1].replace("\\", "/").removeprefix("./").strip("/")
     path = path.encode(errors="replace").decode()  # As findings spell a name that is not UTF-8.
     name = (op or "").strip()
+    name = _FORMER_NAMES.get(name.removeprefix("npu::"), name)
     if not path and (at is not None or not name):
         raise ValueError(
             "foothill.allow needs an op, a place or both, such as at='offload.py:88'. "
