@@ -1,5 +1,7 @@
 #include "vendor_ops/attention/params.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
