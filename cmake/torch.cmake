@@ -28,7 +28,8 @@ endif()
 set(LAST_TORCH "${TORCH_VERSION} ${TORCH_ROOT}" CACHE INTERNAL "")
 
 add_library(torch_headers INTERFACE)
-target_compile_definitions(torch_headers INTERFACE AT_PER_OPERATOR_HEADERS)
+# NDEBUG changes the layout of PyTorch's RecordFunction, so every build sets it, as PyTorch's did.
+target_compile_definitions(torch_headers INTERFACE AT_PER_OPERATOR_HEADERS NDEBUG)
 
 # Adds `folder` through a link, so that ccache sees the same path wherever torch is installed.
 function(add_torch_headers name folder)
