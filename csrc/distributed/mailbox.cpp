@@ -29,6 +29,7 @@ Mailbox::Mailbox(Transport& transport, Handler handler)
         } catch (const std::exception&) {
           handler_(peer, std::nullopt);
         }
+        transport_.abort_waits_for(peer);
       });
     }
   }
@@ -67,7 +68,7 @@ void Mailbox::flush(const Outbox& outbox, Timeout timeout) {
 void Mailbox::listen(int peer) {
   std::string frame(kFrameSize, '\0');
   Transport::Handle next = transport_.receive(peer, Transport::Tag::kFrame, bytes_of(frame));
-  while (next) {
+  while (next.work) {
     transport_.await(next, kForever);
     std::string incoming = frame;
     incoming.resize(kLengthSize + Reader(frame).number());
@@ -81,7 +82,7 @@ void Mailbox::listen(int peer) {
     try {
       next = transport_.receive(peer, Transport::Tag::kFrame, bytes_of(frame));
     } catch (const std::exception&) {
-      next.reset();
+      next.work.reset();
     }
     handler_(peer, std::string_view(incoming).substr(kLengthSize));
   }

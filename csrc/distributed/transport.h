@@ -1,9 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstddef>
+#include <map>
 #include <mutex>
-#include <set>
 #include <span>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
@@ -18,7 +19,10 @@ namespace foothill::distributed {
 class Transport {
  public:
   enum class Tag : std::uint8_t { kFrame, kOverflow, kCollective, kPointToPoint, kUnused };
-  using Handle = c10::intrusive_ptr<c10d::Work>;
+  struct Handle {
+    int peer;
+    c10::intrusive_ptr<c10d::Work> work;
+  };
 
   explicit Transport(c10::intrusive_ptr<c10d::Backend> gloo);
   Transport(const Transport&) = delete;
@@ -36,13 +40,25 @@ class Transport {
   /// In place, on a flat CPU tensor. One at a time.
   void all_reduce(const at::Tensor& tensor, c10d::ReduceOp op, Timeout timeout);
 
+  /// For a peer whose connection has ended: makes the waits that depend on it throw.
+  /// Returns only after `disconnect`. See Note [Half a message].
+  void abort_waits_for(int peer);
+
   /// Ends every connection for good. The peers notice at once.
   void disconnect();
 
  private:
+  struct Wait {
+    int peer;
+    /// Whether `abort_waits_for` has seen it once already.
+    bool is_overdue = false;
+  };
+
   c10::intrusive_ptr<c10d::Backend> gloo_;
   std::mutex mutex_;
-  std::set<c10d::Work*> awaited_;
+  std::condition_variable disconnected_;
+  std::map<c10d::Work*, Wait> awaited_;
+  std::atomic<bool> has_lost_peer_ = false;
   std::atomic<bool> is_disconnected_ = false;
   std::atomic<bool> is_stuck_ = false;
 };

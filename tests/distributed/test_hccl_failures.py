@@ -142,7 +142,7 @@ def test_a_rank_that_dies_is_named_at_once(rank, size):
 
 
 @pytest.mark.parametrize("collective", ["all_reduce", "all_to_all_single"])
-@on_ranks(4, timeout=10, killed=[1])
+@on_ranks(4, timeout=NEVER, killed=[1])
 def test_a_rank_that_dies_while_bytes_move_is_named(rank, collective):
     tensors = [torch.zeros(2**22, device="npu") for _ in range(1 + (collective != "all_reduce"))]
     dist.barrier()
@@ -151,6 +151,18 @@ def test_a_rank_that_dies_while_bytes_move_is_named(rank, collective):
     with pytest.raises(DistBackendError, match=r"rank 1 left before|connection to rank 1\n"):
         while True:
             getattr(dist, collective)(*tensors)
+
+
+@on_ranks(2, timeout=NEVER, killed=[1])
+def test_a_rank_that_dies_in_the_middle_of_a_message_is_named(rank):
+    """gloo itself does not wake the receiver, and no third rank is there to tell it."""
+    tensor = torch.zeros(2**25, device="npu")
+    dist.broadcast(tensor, 1)
+    if rank == 1:
+        threading.Timer(0.1, die).start()
+    with pytest.raises(DistBackendError, match=r"rank 1 left before|connection to rank 1\n"):
+        while True:
+            dist.broadcast(tensor, 1)
 
 
 @on_ranks(2, timeout=NEVER)
