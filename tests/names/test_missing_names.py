@@ -14,7 +14,7 @@ ATTRIBUTES = [
     ("torch_npu._C", "_weak_ref_tensor"),
     ("torch_npu.dynamo", "torchair"),
     ("torch_npu.optim", "NpuFusedLamb"),
-    ("torch_npu.profiler", "dynamic_profile"),
+    ("torch_npu.profiler.dynamic_profile", "step"),
     ("torch_npu.profiler.profiler", "_KinetoProfile"),
     ("torch.npu", "stress_detect"),
     ("torch.npu.amp", "sharded_grad_scaler"),
@@ -43,8 +43,8 @@ def test_every_way_of_asking(parent, name):
 
 
 def test_an_import_below_a_missing_package_names_that_package():
-    with pytest.raises(ModuleNotFoundError, match=lacks("torch_npu.op_plugin")):
-        from torch_npu.op_plugin.atb._atb_ops import _register_atb_extensions  # noqa: F401
+    with pytest.raises(ModuleNotFoundError, match=lacks("torch_npu.asd")):
+        from torch_npu.asd.asd import register_asd_hook  # noqa: F401
 
 
 def test_an_import_in_a_module_with_many_names():

@@ -1,5 +1,6 @@
 """What becomes `torch_npu.profiler`."""
 
+from foothill.profiler import dynamic_profile as dynamic_profile
 from foothill.profiler import experimental_config as experimental_config
 from foothill.profiler import profiler as profiler
 from foothill.profiler import scheduler as scheduler

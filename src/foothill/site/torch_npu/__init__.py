@@ -35,7 +35,7 @@ sys.modules[f"{__name__}._C._distributed_c10d"] = _C._distributed_c10d
 sys.modules["foothill.fused"] = _ops  # Where a `Format` that release 0.1 pickled is looked up.
 
 # The vendor's package imports these at once. Here they wait until a program names them.
-_LAZY_SUBMODULES = ("contrib", "distributed", "optim", "profiler")
+_LAZY_SUBMODULES = ("contrib", "distributed", "op_plugin", "optim", "profiler")
 
 
 def __getattr__(name: str) -> ModuleType:

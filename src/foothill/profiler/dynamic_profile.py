@@ -1,0 +1,1 @@
+"""Profiling that is turned on from outside. Libraries import it; its functions are missing."""

@@ -1,0 +1,1 @@
+"""Importing the vendor's module hooks npu into Inductor. Foothill does that as Inductor loads."""
