@@ -4,43 +4,17 @@ A row's name is the op's name without `npu_`. Further rows of an op add words to
 needs no row, since the rows of its forward op reach it.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import fused_formulas as formulas
+import inference_cases
 import numpy as np
 import torch
 import torch_npu
+from fused_rows import FLOATS, HCOM, Case, normal
 from torch.utils._pytree import tree_leaves
 
 from foothill.ops import definitions
-
-FLOATS = (torch.float32, torch.float16, torch.bfloat16)
-# What `get_hccl_comm_name` gives for the group of one rank that conftest.py starts.
-HCOM = "group_name_0"
-
-
-@dataclass
-class Case:
-    # Calls the op. If that writes its arguments, this returns them.
-    op: Callable
-    # The same results from CPU tensors in float64.
-    formula: Callable
-    # Makes the tensor arguments for a number of tokens. Those in float64 take the dtype under test.
-    arguments: Callable
-    # The places of the results that have gradients.
-    differentiable: tuple = (0,)
-    dtypes: tuple = FLOATS
-
-    def on_device(self, tokens=6, dtype=None, requires_grad=False):
-        requires_grad = requires_grad and bool(self.differentiable)
-        return [
-            tensor.to(dtype or self.dtypes[0]).npu().requires_grad_(requires_grad)
-            if tensor.dtype == torch.float64
-            else tensor.npu()
-            for tensor in self.arguments(tokens)
-        ]
 
 
 def tensors_in(results):
@@ -64,20 +38,19 @@ def gradients(result, arguments):
     return torch.autograd.grad(result, inputs, incoming, materialize_grads=True)
 
 
-def assert_near(actual, expected, dtype=torch.float32):
-    """Within a few roundings to `dtype` of the largest element."""
+def assert_near(actual, expected, dtype=torch.float32, slack=0):
+    """Within a few roundings to `dtype` of the largest element. Integers, within `slack`."""
     tolerance = {torch.float32: 1e-5, torch.float16: 3e-3, torch.bfloat16: 2.5e-2}[dtype]
     for ours, theirs in zip(tensors_in(actual), tensors_in(expected), strict=True):
         assert ours.is_npu and ours.is_floating_point() == theirs.is_floating_point()
+        if not theirs.is_floating_point():
+            torch.testing.assert_close(ours.cpu().long(), theirs.long(), rtol=0, atol=slack)
+            continue
         theirs = theirs.detach().double()
         size = theirs[theirs.abs() < 1e30].abs().sum().clamp(max=1) if theirs.numel() else 0
         torch.testing.assert_close(
             ours.detach().cpu().double(), theirs, rtol=tolerance, atol=tolerance * float(size)
         )
-
-
-def normal(*shape):
-    return torch.randn(shape, dtype=torch.float64)
 
 
 def case(name, arguments, differentiable=(0,), formula=None, dtypes=FLOATS, **options):
@@ -257,6 +230,7 @@ CASES = {
     "get_npu_format": Case(
         lambda x: x + torch.ops.npu.get_npu_format(x), lambda x: x + 2, lambda n: [normal(n, 8)]
     ),
+    **inference_cases.CASES,
 }
 
 

@@ -4,6 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
+import inference_cases
 import pytest
 import torch
 import torch_npu
@@ -102,8 +103,9 @@ def test_results_and_gradients_follow_the_formula(row, dtype):
     arguments = case.on_device(dtype=dtype, requires_grad=True)
     exact = on_cpu_in_float64(arguments)
     results, expected = tensors_in(case.op(*arguments)), tensors_in(case.formula(*exact))
-    assert_near(results, expected, dtype)
-    assert results[0].dtype == (dtype if expected[0].is_floating_point() else expected[0].dtype)
+    assert_near(results, expected, dtype, case.slack)
+    is_float = expected[0].is_floating_point()
+    assert results[0].dtype == (case.result_dtype or dtype if is_float else expected[0].dtype)
     assert tuple(i for i, each in enumerate(results) if each.requires_grad) == case.differentiable
     for place in case.differentiable:
         assert_near(
@@ -208,12 +210,18 @@ def test_a_graph_replays_forward_and_backward_on_new_values(row):
     torch.testing.assert_close(results, step(case.op, fresh), rtol=0, atol=0)
 
 
+def compiled_row(row):
+    """A compilation takes long, so of the many inference ops only two have one by default."""
+    is_slow = row in inference_cases.CASES.keys() - {"dynamic_quant", "scatter_pa_kv_cache"}
+    return pytest.param(row, marks=pytest.mark.slow) if is_slow else row
+
+
 @pytest.mark.usefixtures("compiler")
 @pytest.mark.parametrize(
     "backend",
     ["aot_eager", *(pytest.param(x, marks=pytest.mark.slow) for x in ("inductor", "npugraph_ex"))],
 )
-@pytest.mark.parametrize("row", [row for row in ONE_OF_EACH if row in WITH_KERNELS])
+@pytest.mark.parametrize("row", [compiled_row(row) for row in ONE_OF_EACH if row in WITH_KERNELS])
 def test_one_compilation_serves_every_number_of_tokens(row, backend):
     case = CASES[row]
     counter = CompileCounterWithBackend(backend)
@@ -258,7 +266,11 @@ def test_no_op_takes_float64_or_tensors_on_the_host(row):
             case.op(*arguments)
         _C.set_limit_mode("off")
         expected = tensors_in(case.formula(*on_cpu_in_float64(arguments)))
-        torch.testing.assert_close(tensors_in(case.op(*arguments)), expected, check_device=False)
+        results = tensors_in(case.op(*arguments))
+        if row in inference_cases.CASES:  # Their scales and statistics stay in float32.
+            assert_near(results, expected, slack=case.slack)
+        else:
+            torch.testing.assert_close(results, expected, check_device=False)
 
 
 def test_a_310p_refuses_bfloat16_and_the_ops_that_it_does_not_have(python):
@@ -297,7 +309,10 @@ def test_none_for_a_required_argument_gets_a_plain_error(definition):
     tensors = [name for name in types if types[name] == "Tensor"]
 
     def arguments(tensor):
-        values = PLACEHOLDERS | {"Tensor": tensor, "List[Tensor]": [tensor]}
+        values = PLACEHOLDERS | {
+            "Tensor": tensor,
+            "List[Tensor]": [] if tensor is None else [tensor],
+        }
         return {x.name: values.get(types[x.name], 1) if x.name in types else None for x in declared}
 
     def refusal(arguments):

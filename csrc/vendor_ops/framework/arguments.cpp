@@ -34,7 +34,17 @@ Tensors Arguments::tensors(std::string_view name) const {
 
 std::vector<std::int64_t> Arguments::integers(std::string_view name) const {
   const c10::IValue& value = (*this)[name];
-  return value.isNone() ? std::vector<std::int64_t>() : value.toIntVector();
+  if (value.isNone()) {
+    return {};
+  }
+  if (value.isTensor()) {
+    return to_integers(value.toTensor());
+  }
+  std::vector<std::int64_t> numbers;
+  for (const c10::IValue& each : value.toListRef()) {  // `toIntVector` refuses a list of SymInt.
+    numbers.push_back(each.toInt());
+  }
+  return numbers;
 }
 
 std::int64_t Arguments::integer(std::string_view name, std::int64_t otherwise) const {
@@ -47,8 +57,26 @@ bool Arguments::flag(std::string_view name) const {
   return !value.isNone() && value.toBool();
 }
 
+std::string_view Arguments::text(std::string_view name, std::string_view otherwise) const {
+  const c10::IValue& value = (*this)[name];
+  return value.isNone() ? otherwise : value.toStringRef();
+}
+
 c10::OperatorHandle find_op(std::string_view name) {
-  return c10::Dispatcher::singleton().findSchemaOrThrow(c10::str("npu::", name).c_str(), "");
+  const std::size_t dot = name.find('.');
+  const std::string overload(dot == name.npos ? "" : name.substr(dot + 1));
+  return c10::Dispatcher::singleton().findSchemaOrThrow(
+      ("npu::" + std::string(name.substr(0, dot))).c_str(), overload.c_str());
+}
+
+Arguments arguments_of(std::string_view op, c10::ArrayRef<c10::IValue> values) {
+  return {find_op(op).schema(), std::span(const_cast<c10::IValue*>(values.data()), values.size())};
+}
+
+std::vector<std::int64_t> to_integers(const at::Tensor& tensor) {
+  const at::Tensor values = tensor.to(at::kCPU, at::kLong).contiguous();
+  const auto* first = values.const_data_ptr<std::int64_t>();
+  return {first, first + values.numel()};
 }
 
 Stack bind_by_name(const c10::OperatorHandle& op, const Arguments& inherited,

@@ -37,12 +37,14 @@ class Arguments {
   /// For None these give an undefined tensor, an empty list, and `otherwise`.
   at::Tensor tensor(std::string_view name) const;
   Tensors tensors(std::string_view name) const;
+  /// From a list, or from the values of a tensor, which only `compute` and selectors may read.
   std::vector<std::int64_t> integers(std::string_view name) const;
   std::int64_t integer(std::string_view name, std::int64_t otherwise = 0) const;
 
   double number(std::string_view name) const { return (*this)[name].toScalar().toDouble(); }
   bool flag(std::string_view name) const;
   const std::string& text(std::string_view name) const { return (*this)[name].toStringRef(); }
+  std::string_view text(std::string_view name, std::string_view otherwise) const;
 
   /// Such as "npu::npu_rms_norm".
   const char* op() const { return op_; }
@@ -57,8 +59,15 @@ class Arguments {
 
 using Named = std::pair<std::string_view, c10::IValue>;
 
-/// An op of the `npu` namespace, by its name there.
+/// An op of the `npu` namespace, by its name there: "op" or "op.overload".
 c10::OperatorHandle find_op(std::string_view name);
+
+/// Gives names to the values that a `rules::Selector` gets. `op` may name another overload than
+/// the one that was called, if its arguments are the first of that one's.
+Arguments arguments_of(std::string_view op, c10::ArrayRef<c10::IValue> values);
+
+/// The values of a tensor of integers, in row-major order.
+std::vector<std::int64_t> to_integers(const at::Tensor& tensor);
 
 /// The arguments for a call of `op`. Each comes from `given`, or else from the argument of the same
 /// name in `inherited`, or else from its default. With none of these it is None.

@@ -10,6 +10,7 @@ namespace foothill::vendor_ops {
 namespace {
 
 constexpr std::initializer_list<at::ScalarType> kFloats = {at::kFloat, at::kHalf, at::kBFloat16};
+constexpr std::initializer_list<at::ScalarType> kHalves = {at::kHalf, at::kBFloat16};
 
 /// The dtype's name in CANN's errors.
 std::string cann_name(at::ScalarType dtype) {
@@ -43,8 +44,33 @@ void not_implemented_if(const Arguments& args, bool asked, std::string_view what
   TORCH_CHECK_NOT_IMPLEMENTED(!asked, "foothill does not implement ", what, " in ", args.op());
 }
 
+void not_implemented_with(const Arguments& args, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    const c10::IValue* value = args.find(name);
+    not_implemented_if(args, value != nullptr && !value->isNone(), name);
+  }
+}
+
 bool runs_on(const std::vector<const chip::Family*>& families) {
   return std::ranges::find(families, runtime::current_chip().family) != families.end();
+}
+
+void require_one_of(const Arguments& args, std::string_view name,
+                    std::initializer_list<std::int64_t> values) {
+  if (!args[name].isNone()) {
+    const std::int64_t value = args.integer(name);
+    require(args, std::ranges::find(values, value) != values.end(), name, " should be one of ",
+            c10::IntArrayRef(values), ", but got ", value);
+  }
+}
+
+void require_one_of(const Arguments& args, std::string_view name,
+                    std::initializer_list<std::string_view> values) {
+  if (!args[name].isNone()) {
+    const std::string_view value = args.text(name);
+    require(args, std::ranges::find(values, value) != values.end(), name, " should be one of ",
+            c10::ArrayRef(values), ", but got '", value, "'");
+  }
 }
 
 void require_rank(const Arguments& args, std::string_view name, std::int64_t rank) {
@@ -58,6 +84,15 @@ void require_shape(const Arguments& args, std::string_view name, c10::IntArrayRe
   if (const at::Tensor tensor = args.tensor(name); tensor.defined()) {
     require(args, tensor.sizes() == shape, name, " should have shape ", shape, ", but got ",
             tensor.sizes());
+  }
+}
+
+void require_numel(const Arguments& args, std::string_view name,
+                   std::initializer_list<std::int64_t> counts) {
+  if (const at::Tensor tensor = args.tensor(name); tensor.defined()) {
+    require(args, std::ranges::find(counts, tensor.numel()) != counts.end(),
+            "the number of elements of ", name, " should be one of ", c10::IntArrayRef(counts),
+            ", but its shape is ", tensor.sizes());
   }
 }
 
@@ -85,6 +120,20 @@ void check_floats(const Arguments& args, std::string_view name, const at::Tensor
     require(args, tensor.scalar_type() == at::kDouble, message);
     limit(args, false, message);
   }
+}
+
+void check_halves(const Arguments& args, std::string_view name) {
+  if (!has_dtype(args.tensor(name), {at::kFloat, at::kDouble})) {
+    require_dtype(args, name, kHalves);
+  }
+  limit_dtype(args, name, kHalves);
+}
+
+void check_indices(const Arguments& args, std::string_view name, at::ScalarType dtype) {
+  if (!has_dtype(args.tensor(name), {at::kInt, at::kLong})) {
+    require_dtype(args, name, {dtype});
+  }
+  limit_dtype(args, name, {dtype});
 }
 
 }  // namespace foothill::vendor_ops

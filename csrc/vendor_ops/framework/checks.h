@@ -24,12 +24,23 @@ void limit(const Arguments& args, bool condition, const Parts&... parts) {
 /// Throws NotImplementedError if `asked`. For what a card does and Foothill does not.
 void not_implemented_if(const Arguments& args, bool asked, std::string_view what);
 
+/// Throws NotImplementedError if one of these arguments is given. The op need not have them all.
+void not_implemented_with(const Arguments& args, std::initializer_list<std::string_view> names);
+
 /// Whether the current chip is of one of these families.
 bool runs_on(const std::vector<const chip::Family*>& families);
+
+void require_one_of(const Arguments& args, std::string_view name,
+                    std::initializer_list<std::int64_t> values);
+void require_one_of(const Arguments& args, std::string_view name,
+                    std::initializer_list<std::string_view> values);
 
 // These accept an optional tensor that is None.
 void require_rank(const Arguments& args, std::string_view name, std::int64_t rank);
 void require_shape(const Arguments& args, std::string_view name, c10::IntArrayRef shape);
+/// For a tensor whose shape does not matter: its number of elements is one of `counts`.
+void require_numel(const Arguments& args, std::string_view name,
+                   std::initializer_list<std::int64_t> counts);
 void require_dtype(const Arguments& args, std::string_view name,
                    std::initializer_list<at::ScalarType> dtypes);
 void limit_dtype(const Arguments& args, std::string_view name,
@@ -39,6 +50,12 @@ void limit_dtype(const Arguments& args, std::string_view name,
 /// `limit`, and any other dtype by `require`.
 void check_floats(const Arguments& args, std::string_view name);
 void check_floats(const Arguments& args, std::string_view name, const at::Tensor& tensor);
+
+/// Accepts float16 and bfloat16. float32 and float64 are refused by `limit`.
+void check_halves(const Arguments& args, std::string_view name);
+/// For indices that the kernel takes only in `dtype`. The other of int32 and int64 is refused by
+/// `limit`.
+void check_indices(const Arguments& args, std::string_view name, at::ScalarType dtype);
 
 /// The type that kernels compute in, and keep their statistics in.
 inline at::ScalarType compute_dtype(const at::Tensor& tensor) {

@@ -30,6 +30,15 @@ inline Shapes like_self(const Arguments& args) {
   return {Shape(args.tensor("self"))};
 }
 
+// Common values of `Definition::chips`.
+using Families = std::vector<const chip::Family*>;
+inline Families a2_and_later() {
+  return {&chip::k910B, &chip::k910_93, &chip::k950};
+}
+inline Families a2_and_later_or_310p() {
+  return {&chip::k310P, &chip::k910B, &chip::k910_93, &chip::k950};
+}
+
 /// How autograd gets an op's gradients: by calling a backward op.
 struct Derivative {
   /// The backward op. It gets the forward op's arguments of the same names, which are saved.
@@ -55,13 +64,14 @@ struct Derivative {
 /// A definition has exactly one of `compute`, `collective` and `composite`. These, `infer` and
 /// `validate` never see None for an argument that the schema requires.
 struct Definition {
-  /// As the vendor declares it. `Tensor(a!)` marks each argument that the op writes.
+  /// As the vendor declares it. `Tensor(a!)` marks each argument that the op writes. An `.out`
+  /// overload with several results ends in `Tensor(a!)[] out`, and returns those tensors.
   std::string schema;
   // NOLINTBEGIN(readability-redundant-*-init): GCC warns of an omitted field that has no default.
   /// The docstring, in Markdown. One overload of an op needs it.
   std::string doc = "";
   /// The families of chips that have the op. If empty, all do.
-  std::vector<const chip::Family*> chips = {};
+  Families chips = {};
   // NOLINTEND(readability-redundant-*-init)
 
   /// The new tensors among the results, in order, with those of a list in the list's place. Sizes

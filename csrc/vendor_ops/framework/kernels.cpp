@@ -69,11 +69,15 @@ void run_meta(const RegisteredOp& op, const c10::OperatorHandle& /*handle*/,
 
 /// Calls the inner op, and puts the returned arguments among its results.
 Stack call_inner_op(const RegisteredOp& op, const Arguments& args) {
+  const c10::FunctionSchema& schema = args.schema();
+  const Tensors out = returns_out_list(schema) ? args.tensors("out") : Tensors();
+  require(args, !returns_out_list(schema) || out.size() == schema.returns().size(),
+          "expected tuple of ", schema.returns().size(), " elements but got ", out.size());
   Stack results(args.values().begin(), args.values().end());
   c10::Dispatcher::singleton()
       .findSchemaOrThrow(op.kernel_name.name.c_str(), op.kernel_name.overload_name.c_str())
       .callBoxed(results);
-  const c10::FunctionSchema& schema = args.schema();
+  results.insert(results.end(), out.begin(), out.end());
   for (std::size_t index = 0; index < schema.returns().size(); ++index) {
     const c10::AliasInfo* alias = schema.returns()[index].alias_info();
     for (const c10::Argument& argument : schema.arguments()) {

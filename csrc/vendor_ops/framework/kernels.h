@@ -15,6 +15,13 @@ c10::BoxedKernel meta_kernel(const RegisteredOp& op);
 c10::BoxedKernel composite_kernel(const RegisteredOp& op);
 c10::BoxedKernel autograd_kernel(const Derivative& derivative);
 
+/// Whether the op takes its results as one list, `out=[a, b]`, which is how torch_npu registers an
+/// `.out` overload with several.
+inline bool returns_out_list(const c10::FunctionSchema& schema) {
+  return schema.overload_name() == "out" && schema.arguments().back().name() == "out" &&
+         schema.returns().size() > 1;
+}
+
 /// The arguments of the call on top of the stack.
 inline std::span<c10::IValue> arguments_on(Stack& stack, const c10::FunctionSchema& schema) {
   return std::span(stack).last(schema.arguments().size());

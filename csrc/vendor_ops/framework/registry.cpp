@@ -48,7 +48,9 @@ c10::FunctionSchema inner_schema(const c10::FunctionSchema& schema) {
                            alias != nullptr ? std::optional(*alias) : std::nullopt);
   }
   std::vector<c10::Argument> returns = schema.returns();
-  std::erase_if(returns, [](const c10::Argument& each) { return each.alias_info() != nullptr; });
+  std::erase_if(returns, [&](const c10::Argument& each) {
+    return each.alias_info() != nullptr || returns_out_list(schema);
+  });
   const std::string name = schema.name().substr(schema.name().rfind(':') + 1);
   return {c10::str("npu::_", name, "_inner"), schema.overload_name(), std::move(arguments),
           std::move(returns)};
@@ -82,7 +84,8 @@ void define(Definition definition) {
                                                           .name = schema.operator_name(),
                                                           .kernel_name = schema.operator_name()});
   if (op.definition.composite == nullptr) {
-    if (std::ranges::none_of(schema.returns(), &c10::Argument::alias_info)) {
+    if (std::ranges::none_of(schema.returns(), &c10::Argument::alias_info) &&
+        !returns_out_list(schema)) {
       define_kernels(op, text);
       return;
     }

@@ -8,6 +8,7 @@ from __future__ import annotations
 import torch
 
 from foothill.ops import _wrappers, definitions
+from foothill.ops._dtypes import DTYPES as DTYPES
 from foothill.ops._wrappers import Format as Format
 
 

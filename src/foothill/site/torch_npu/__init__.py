@@ -28,6 +28,7 @@ from torch_npu import dynamo
 __all__ = ["dynamo", "npu"]
 __all__ += _ops.__all__
 __version__ = f"{torch_build.built_for()}+foothill"
+globals().update(_ops.DTYPES)  # Not in `__all__`, where `bool` would hide the builtin.
 
 npu = backend.publish(__name__)
 sys.modules[f"{__name__}._C"] = _C

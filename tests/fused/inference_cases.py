@@ -1,0 +1,6 @@
+"""The rows of the inference ops. fused_cases.py says what a row is for."""
+
+import attention_cases
+import quantization_cases
+
+CASES = attention_cases.CASES | quantization_cases.CASES
