@@ -12,6 +12,7 @@
 #include "rules/limits.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
+#include "runtime/findings/known.h"
 #include "runtime/findings/limits.h"
 #include "runtime/findings/sync_debug.h"
 #include "runtime/races/policy.h"
@@ -65,6 +66,10 @@ void bind_findings(pybind11::module_& module) {
   define(module, "allow", [](std::string op, std::string path, std::optional<int> line) {
     return runtime::allow({.op = std::move(op), .path = std::move(path), .line = line});
   });
+  define(module, "add_known_finding",
+         [](std::string file, std::string function, std::string reason) {
+           runtime::add_known_finding({std::move(file), std::move(function), std::move(reason)});
+         });
   define(module, "disallow", &runtime::disallow);
   define(module, "sync_debug_mode", [] { return runtime::sync_debug_mode(); });
   define(module, "set_sync_debug_mode", &runtime::set_sync_debug_mode);

@@ -23,11 +23,10 @@ using runtime::Site;
 /// A site is a code object's number in its high half, and an offset into that code in its low one.
 constexpr unsigned kHalf = 32;
 
-std::string file_of(PyCodeObject* code) {
+std::string to_bytes(PyObject* name) {
   // A file name need not be valid Unicode. A page guard's handler gets here in the midst of other
   // C code, so this must not call a method, which could start the garbage collector.
-  return py::reinterpret_steal<py::bytes>(
-      PyUnicode_AsEncodedString(code->co_filename, "utf-8", "replace"));
+  return py::reinterpret_steal<py::bytes>(PyUnicode_AsEncodedString(name, "utf-8", "replace"));
 }
 
 class Python final : public runtime::Interpreter {
@@ -62,7 +61,9 @@ class Python final : public runtime::Interpreter {
     const py::gil_scoped_acquire gil;
     const auto bits = static_cast<std::uint64_t>(site);
     PyCodeObject* const code = codes_[(bits >> kHalf) - 1];
-    return {.file = file_of(code), .line = PyCode_Addr2Line(code, static_cast<int>(bits))};
+    return {.file = to_bytes(code->co_filename),
+            .line = PyCode_Addr2Line(code, static_cast<int>(bits)),
+            .function = to_bytes(code->co_name)};
   }
 
   [[noreturn]] void raise_race(const std::string& report) override { raise("RaceError", report); }
@@ -76,6 +77,11 @@ class Python final : public runtime::Interpreter {
       no_gil.emplace();
     }
     wait();
+  }
+
+  bool has_other_threads() override {
+    const py::gil_scoped_acquire gil;
+    return PyThreadState_Next(PyInterpreterState_ThreadHead(PyInterpreterState_Get())) != nullptr;
   }
 
   void check_signals() override {
@@ -138,7 +144,7 @@ class Python final : public runtime::Interpreter {
     if (const auto found = by_object_.find(object); found != by_object_.end()) {
       return found->second;
     }
-    const std::string file = file_of(object);
+    const std::string file = to_bytes(object->co_filename);
     const bool is_skipped = std::ranges::any_of(
         skipped_folders_, [&](const std::string& folder) { return file.starts_with(folder); });
     // Never released, so that no other code object can get its address.

@@ -124,6 +124,15 @@ std::vector<Downloads::Touched> Downloads::touch(const Footprint& bytes, Coverag
   return touched;
 }
 
+std::vector<Transfer> Downloads::overlapping(Range bytes) const {
+  std::vector<Transfer> found;
+  for (auto entry = by_end_.upper_bound(bytes.begin);
+       entry != by_end_.end() && entry->second.bytes.begin < bytes.end; ++entry) {
+    found.push_back(entry->second.download->transfer);
+  }
+  return found;
+}
+
 bool Downloads::covers(const Footprint& bytes) const {
   for (Address next = bytes.run().begin; next != kNowhere;) {
     const auto segment = by_end_.upper_bound(next);

@@ -62,6 +62,8 @@ class Downloads {
 
   bool empty() const { return by_end_.empty(); }
   bool overlaps(Range bytes) const;
+  /// The downloads that are pending there. One may come more than once.
+  std::vector<Transfer> overlapping(Range bytes) const;
   /// What a device would read there. Nothing if the host can read just that.
   std::optional<std::vector<std::byte>> device_view(Range bytes) const;
 

@@ -29,7 +29,9 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
     Options() : BackendOptions("hccl") {}
 
     std::string group_id;
-    Timeout op_timeout = kBackendDefaultTimeout;
+    /// It has no effect, as on a card: the group's `timeout` is what counts.
+    /// Source: Ascend/pytorch, torch_npu/csrc/distributed/ProcessGroupHCCL.cpp.
+    Timeout op_timeout = std::chrono::seconds(10);
     bool is_high_priority_stream = false;
     std::map<std::string, std::variant<std::int64_t, std::string>> hccl_config;
   };

@@ -331,6 +331,7 @@ def test_futures_hold_the_devices_tensors(rank):
 def test_ways_to_make_the_group(rank, size, tmp_path):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     options = ProcessGroupHCCL.Options()
+    assert options.op_timeout.total_seconds() == 10  # vllm-ascend compares it with the vendor's.
     options.hccl_config = {"hccl_buffer_size": 200, "group_name": "tp"}
     # One store for all, so each group finds what the last one left there.
     store = dist.FileStore(str(tmp_path / "store"))

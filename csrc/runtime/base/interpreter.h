@@ -13,6 +13,7 @@ using check::Site;
 struct SourceLine {
   std::string file;
   int line = 0;
+  std::string function = {};
 };
 
 /// What the runtime needs from Python. This class stands in where there is none, as in C++ tests.
@@ -36,6 +37,8 @@ class Interpreter {
 
   /// Runs `wait` without the GIL, in case the thread that it waits for needs it.
   virtual void block(c10::function_ref<void()> wait) { wait(); }
+  /// Whether another thread runs Python, and so could end a wait.
+  virtual bool has_other_threads() { return false; }
   /// Runs Python's signal handlers, and throws what they raise.
   virtual void check_signals() {}
   /// Runs `work`, and makes its warnings Python's, for callers whose binding does not.

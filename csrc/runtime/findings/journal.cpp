@@ -24,7 +24,7 @@ namespace foothill::runtime::journal {
 namespace {
 
 constexpr auto kKindNames = std::to_array<const char*>(
-    {"refusal", "difference", "race", "fallback", "op", "synchronization", "unjudged"});
+    {"refusal", "difference", "race", "fallback", "op", "synchronization", "unjudged", "known"});
 
 std::string number_field(std::uint64_t number) {
   constexpr std::size_t kDigits = 20;

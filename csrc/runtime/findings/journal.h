@@ -27,7 +27,8 @@ enum class Kind : std::uint8_t {
   kFallback,
   kOp,
   kSynchronization,
-  kUnjudged
+  kUnjudged,
+  kKnown
 };
 
 /// Starts the journal, or stops it for an empty folder. The file is made with its first entry.

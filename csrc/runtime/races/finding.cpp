@@ -83,7 +83,7 @@ const char* lasting_name(const std::string& op) {
 }
 
 std::string where(Site site) {
-  auto [file, line] = interpreter().locate(site);
+  auto [file, line, function] = interpreter().locate(site);
   if (file.empty()) {
     return "an unknown line";
   }

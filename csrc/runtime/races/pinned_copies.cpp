@@ -5,6 +5,7 @@
 #include <iterator>
 #include <map>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "check/uploads.h"
@@ -20,10 +21,15 @@ namespace {
 /// The op of an access that nothing declared.
 constexpr const char* kHostCode = "host code";
 
+/// What has become of a download's bytes while it was pending.
+enum class Fate : std::uint8_t { kUploaded, kDropped };
+
 struct State {
   check::Downloads downloads;
   check::Uploads uploads{downloads};
   std::map<check::StreamIndex, c10::Stream> streams;
+  /// By stream and tick, until the host has waited for the download.
+  std::map<check::StreamIndex, std::map<check::Tick, Fate>> fates;
   /// Outermost first.
   std::list<RunningOp::Entry> running;
   /// Findings that are in the journal already.
@@ -96,6 +102,17 @@ void after_change() {
   downloads_pending = !state().downloads.empty();
 }
 
+/// Notes the fate of the pending downloads to `bytes`, unless they have one. The caller holds the
+/// lock.
+void settle_downloads(check::Range bytes, Fate fate) {
+  for (const check::Transfer& download : state().downloads.overlapping(bytes)) {
+    // A graph's replay may contain a download, but it reads for its other nodes too.
+    if (std::string_view(download.record.op) == "aten::copy_") {
+      state().fates[download.stream].emplace(download.record.tick, fate);
+    }
+  }
+}
+
 /// Runs in the signal handler.
 void on_guarded_access(const check::Transfer& download, check::Address address,
                        std::optional<bool> write) {
@@ -166,6 +183,7 @@ void upload(const check::Transfer& transfer, c10::Stream stream,
   const auto view = [&] {
     const Lock lock;
     state().streams.emplace(transfer.stream, stream);
+    settle_downloads(transfer.bytes, Fate::kUploaded);
     state().uploads.add(transfer);
     after_change();
     return state().downloads.device_view(transfer.bytes);
@@ -232,8 +250,18 @@ bool has_download_to(check::Range bytes) {
   return state().downloads.overlaps(bytes);
 }
 
+bool is_dropped_download(check::StreamIndex stream, check::Tick tick) {
+  const Lock lock;
+  const std::map<check::Tick, Fate>& fates = state().fates[stream];
+  const auto found = fates.find(tick);
+  return found != fates.end() && found->second == Fate::kDropped;
+}
+
 void complete(const check::Clock& done) {
   const Lock lock;
+  for (auto& [stream, fates] : state().fates) {
+    fates.erase(fates.begin(), fates.upper_bound(done[stream]));
+  }
   state().downloads.complete(done);
   state().uploads.complete(done);
   after_change();
@@ -241,6 +269,7 @@ void complete(const check::Clock& done) {
 
 void freed(check::Range block) {
   const Lock lock;
+  settle_downloads(block, Fate::kDropped);
   state().downloads.remove(block);
   state().uploads.remove(block);
   after_change();

@@ -39,6 +39,8 @@ bool has_findings() noexcept;
 /// Cheap.
 bool any_download() noexcept;
 bool has_download_to(check::Range bytes);
+/// Whether the task is a download whose target was freed before anything could read it.
+bool is_dropped_download(check::StreamIndex stream, check::Tick tick);
 /// Ends the copies that `done` covers.
 void complete(const check::Clock& done);
 /// Ends the copies to and from a block.

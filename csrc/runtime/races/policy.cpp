@@ -11,6 +11,7 @@
 #include "runtime/base/lock.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
+#include "runtime/findings/known.h"
 
 namespace foothill::runtime::races {
 namespace {
@@ -45,6 +46,10 @@ std::vector<Finding> screen(std::span<const Finding> findings) {
   for (const Finding& finding : findings) {
     const auto& [earlier, later] = std::tie(finding.earlier, finding.later);
     if (is_allowed(earlier.op, earlier.site) || is_allowed(later.op, later.site)) {
+      continue;
+    }
+    if (const std::optional<std::string> reason = known_reason(earlier.site)) {
+      journal::note(journal::Kind::kKnown, earlier.op, *reason, earlier.site);
       continue;
     }
     if (journal::is_on()) {

@@ -16,7 +16,8 @@ Mode mode() noexcept;
 /// Call it before the device is used.
 void set_mode(Mode mode) noexcept;
 
-/// Drops the findings that are allowed, writes the rest to the journal, and returns them.
+/// Drops the findings that are allowed, writes the rest to the journal, and returns those of
+/// them that are not known to be harmless.
 std::vector<Finding> screen(std::span<const Finding> findings);
 
 /// For findings that `screen` has passed. In warn mode it warns of them, once for each pair of

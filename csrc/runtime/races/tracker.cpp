@@ -83,7 +83,10 @@ std::vector<Finding> check_accesses(Timeline& state, c10::Stream stream, check::
       const auto same_line = [&](const Finding& finding) {
         return finding.earlier.site == earlier.site && finding.earlier.op == earlier.op;
       };
-      if (std::ranges::any_of(findings, same_line)) {
+      // Spoiling the source of a download harms only those who read its target.
+      const bool harmless = !conflict.write && &state == &tracker() &&
+                            pinned_copies::is_dropped_download(conflict.stream, earlier.tick);
+      if (harmless || std::ranges::any_of(findings, same_line)) {
         continue;
       }
       // A capture's ticks cannot be compared with an allocation's.
@@ -161,12 +164,12 @@ CalledOn::~CalledOn() {
 }
 
 check::Record begin_task(c10::Stream stream, const char* op,
-                         std::span<const check::Access> accesses) {
+                         std::span<const check::Access> accesses, Site site) {
   if (off()) {
     return {};
   }
   report_outstanding();
-  check::Record task{.op = op, .site = current_site()};
+  check::Record task{.op = op, .site = site == Site::kUnknown ? current_site() : site};
   report([&] {
     const Lock lock;
     const check::StreamIndex index = tracker().index(stream);

@@ -27,9 +27,10 @@ class CalledOn {
   ~CalledOn();
 };
 
-/// Starts a task, and checks its accesses. Can report. `op` must live for ever.
+/// Starts a task, and checks its accesses. Can report. `op` must live for ever. An unknown `site`
+/// stands for the caller's line.
 check::Record begin_task(c10::Stream stream, const char* op,
-                         std::span<const check::Access> accesses);
+                         std::span<const check::Access> accesses, Site site = Site::kUnknown);
 /// Checks the accesses that a task's run has revealed, such as its results. Can report.
 void continue_task(c10::Stream stream, const check::Record& task,
                    std::span<const check::Access> accesses);

@@ -14,7 +14,7 @@ from types import ModuleType
 import torch
 from torch.utils import backend_registration
 
-from foothill._base import missing
+from foothill._base import known_findings, missing
 from foothill._base.options import OptionError, Options
 from foothill._compat import patches
 from foothill._startup import last_races
@@ -133,6 +133,8 @@ def _register() -> None:
     if numpy := sys.modules.get("numpy"):  # PyTorch has imported it, if it is installed.
         _C.skip_frames_in(f"{numpy.__path__[0]}{os.sep}")
     _C.skip_frames_in("<eval_with_key>")  # The code that torch.fx writes.
+    for finding in known_findings.KNOWN_FINDINGS:
+        _C.add_known_finding(*finding)
     _C.install()
     PATCHES.apply()
     for layer in (npu_patches, distributed_patches, compiler_patches):

@@ -15,6 +15,7 @@ import jinja2
 SECTIONS = (
     ("refusals", "Refused by the chip", "These calls fail on a card."),
     ("races", "Races", "These give wrong values on a card, some of the time."),
+    ("known", "Known races", "These are in another project's code, and known to do no harm."),
     ("differences", "Other results", "These run on a card, but not as on the CPU."),
     ("fallbacks", "CPU fallbacks", "The card has no kernel for these, so data goes down and up."),
     (
@@ -43,7 +44,8 @@ def render(report: Mapping[str, Any], suffix: str) -> str:
     template = environment.get_template("report.md" if suffix == ".md" else "report.html")
     return template.render(
         report=report,
-        sections=SECTIONS,
+        # Older reports have no list of known races.
+        sections=[each for each in SECTIONS if each[0] != "known" or report.get("known")],
         unchecked=[name for name, mode in report["settings"].items() if mode == "off"],
         most_plots=_MOST_PLOTS,
         width=_PLOT_WIDTH,

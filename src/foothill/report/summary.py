@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 _LISTS = {
     "refusal": "refusals",
     "race": "races",
+    "known": "known",
     "difference": "differences",
     "fallback": "fallbacks",
     "op": "unverified",
