@@ -43,6 +43,24 @@ def reinplace(module: torch.fx.GraphModule) -> None:
         run(module.graph)
 
 
+def external_object(index: int) -> Any:
+    """A stream or an event that the running graph knows by its index. Needs `traced_streams`."""
+    from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
+
+    return get_external_object_by_index(index)
+
+
+def stream_context(stream: Any) -> Any:
+    """Dynamo's variable for a `with` block on a stream. Needs `traced_streams`."""
+    from torch._dynamo.variables.streams import StreamContextVariable
+
+    class Unbroken(StreamContextVariable):
+        def supports_graph_breaks(self) -> bool:
+            return False  # The code between two graphs would run on the wrong stream.
+
+    return Unbroken(stream)
+
+
 def size_hint(size: torch.SymInt) -> int:
     """A symbolic size's value in the call that is being compiled, or a guess if data decides it."""
     if _TORCH >= (2, 12):

@@ -23,6 +23,7 @@ CAPABILITIES = {
     "graph_exec_group": Capability((2, 10), "`torch.utils.checkpoint.GraphExecGroup`"),
     "accelerator_graph": Capability((2, 12), "`torch.accelerator.Graph`"),
     "policy_sees_output": Capability((2, 13), "checkpoint policies that see each output, once"),
+    "traced_streams": Capability((2, 13), "streams and events in a graph of torch.compile"),
     "copy_on_write": Capability((2, 13), "a deferred copy in `_lazy_clone`, which copies at once"),
 }
 

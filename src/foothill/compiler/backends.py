@@ -17,8 +17,11 @@ def _compile(
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch._aot_autograd.utils import make_boxed_func
 
-    from foothill.compiler import in_place, levels, limits, recomputed_random
+    from foothill.compiler import in_place, levels, limits, recomputed_random, streams
     from foothill.compiler.replay import Replayer, only_card
+
+    if streams.are_used(module):
+        return streams.as_traced(module)
 
     def run(graph: torch.fx.GraphModule, _inputs: Sequence[Any]) -> Any:
         written = in_place.restore(graph)

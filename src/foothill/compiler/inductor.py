@@ -20,7 +20,7 @@ from torch._inductor.virtualized import V
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from foothill import _C
-from foothill.compiler import in_place, input_accesses, levels, limits, replay
+from foothill.compiler import in_place, input_accesses, levels, limits, replay, streams
 
 # In the tag that Inductor and AOTAutograd put in the keys of their caches on disk.
 _TAG = " foothill "
@@ -150,6 +150,8 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
             given = (inner_compile, config_patches, decompositions, *args)
             return compile_fx(model_, example_inputs_, *given, **kwargs)
 
+        if streams.are_used(model_):
+            return streams.as_traced(model_)
         _C.require_emulator("Inductor")
         check_backward = limits.check(model_, example_inputs_)
         _C.skip_frames_in(cache_dir())

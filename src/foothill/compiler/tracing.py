@@ -11,6 +11,7 @@ from torch._dynamo import device_interface, trace_rules, variables
 from torch._dynamo.variables.ctx_manager import ContextWrappingVariable, NullContextVariable
 
 from foothill import _C, npu
+from foothill._compat import dynamo, versions
 from foothill.compiler.guard import install_npu_deterministic_level_guard
 from foothill.npu import determinism
 from foothill.npu.npugraph_ex import scope
@@ -101,16 +102,61 @@ class _CurrentLevel(variables.UserFunctionVariable):
         return variables.ConstantVariable.create(_C.deterministic_level())
 
 
+def _call_as(function: Any, tx: Any, args: Any) -> Any:
+    return variables.TorchInGraphFunctionVariable(function).call_function(tx, args, {})
+
+
+def _card(args: Any, kwargs: Any) -> list[Any]:
+    """The arguments of a function whose only one is `device`, as a `torch.device`."""
+    given = [each.as_python_constant() for each in (*args, *kwargs.values())] or [None]
+    card = torch.device("npu", npu._get_device_index(given[0], optional=True))
+    return [variables.ConstantVariable.create(card)]
+
+
+class _CurrentStream(variables.UserFunctionVariable):
+    """Traces `current_stream` as PyTorch's generic one."""
+
+    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
+        stream = _call_as(torch.accelerator.current_stream, tx, _card(args, kwargs))
+        if stream.device != _card(args, kwargs)[0].value:  # Dynamo knows only the current card's.
+            return super().call_function(tx, args, kwargs)
+        return stream
+
+
+class _Synchronize(variables.UserFunctionVariable):
+    """Traces `synchronize` as PyTorch's generic one."""
+
+    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
+        return _call_as(torch.accelerator.synchronize, tx, _card(args, kwargs))
+
+
+class _OnStream(variables.UserFunctionVariable):
+    """Traces `with torch.npu.stream(...)`."""
+
+    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
+        (stream,) = (each.realize() for each in (*args, *kwargs.values()))
+        if isinstance(stream, variables.ConstantVariable) and stream.value is None:
+            return NullContextVariable()
+        return dynamo.stream_context(stream)
+
+
 def register() -> None:
     """Adds the device's interface and its tracing rules to Dynamo's tables."""
     device_interface.register_interface_for_device("npu", _Interface)
     for marker in (_C.enter_deterministic_scope, _C.leave_deterministic_scopes):
         torch.fx.node.has_side_effect(marker)
-    rules = {
+    rules: dict[Any, type] = {
         scope.deterministic: _Deterministic,
         scope.limit_core_num: _LimitCores,
         determinism._get_deterministic_level: _CurrentLevel,
     }
+    if versions.has("traced_streams"):
+        rules |= {
+            npu.current_stream: _CurrentStream,
+            npu.stream: _OnStream,
+            npu.synchronize: _Synchronize,
+        }
+        variables.UserDefinedClassVariable._in_graph_classes().update((npu.Stream, npu.Event))
     trace_rules.torch_name_rule_map.append(
         {f"{function.__module__}.{function.__name__}": rule for function, rule in rules.items()}
     )

@@ -1,0 +1,3 @@
+from foothill.compiler.torchair import CompilerConfig
+
+__all__ = ["CompilerConfig"]
