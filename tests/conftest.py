@@ -24,6 +24,8 @@ for search_path in ("PYTHONPATH", "PATH"):
 
 foothill.enable(devices=2, limits="off")
 
+collect_ignore = ["serving"]  # They need the environment of `make test-vllm`.
+
 
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs_torch"):

@@ -14,6 +14,8 @@
 #include "runtime/findings/sync_debug.h"
 #include "runtime/memory/pinned.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/backlog.h"
+#include "runtime/streams/capture.h"
 #include "runtime/streams/event.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
@@ -112,6 +114,13 @@ void download(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) 
                            poison_for(to.scalar_type()), [&] { transfer(to, from, stream); });
 }
 
+/// A download on a blocked stream runs later, but its target is not the host's to read from now on.
+void watch_queued_download(const at::Tensor& to, c10::Stream stream) {
+  runtime::races::begin_task(stream, "aten::copy_", {});
+  runtime::races::download(stream, pending_block(to, stream), execute::footprint(to).run(),
+                           poison_for(to.scalar_type()), [] {});
+}
+
 void upload(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
   const auto from_bytes_at = [&](const void* data) {
     const c10::Storage bytes(c10::Storage::use_byte_size_t{}, execute::span_bytes(from),
@@ -130,6 +139,9 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
   // Source: Ascend/pytorch, torch_npu/csrc/aten/ops/op_api/CopyKernelOpApi.cpp.
   if (non_blocking && host.is_contiguous() && host.numel() == to.numel() && to.numel() > 0 &&
       runtime::pinned_block(host.const_data_ptr()) != nullptr) {
+    if (!on_device(to) && runtime::backlog::is_blocked(stream) && !runtime::Capture::of(stream)) {
+      watch_queued_download(to, stream);
+    }
     submit_copy(to, from, stream, on_device(to) ? upload : download);
     return;
   }

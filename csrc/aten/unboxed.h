@@ -15,7 +15,7 @@
 #include "execute/op_call.h"
 #include "runtime/findings/limits.h"
 #include "runtime/numerics/determinism.h"
-#include "runtime/streams/capture.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::aten {
 namespace unboxed {
@@ -90,7 +90,7 @@ class Kernel<Result(Args...)> {
 
   Result operator()(Args... args) {
     // This kernel only runs the CPU's in place, now, on the arguments as they are.
-    if (needs_boxing_ || !execute::executor().shares_host_memory() || runtime::Capture::any() ||
+    if (needs_boxing_ || !execute::executor().shares_host_memory() || runtime::any_is_deferred() ||
         may_convert(std::index_sequence_for<Args...>{}, args...) ||
         (op_->info.record.adjustment != nullptr && rules::gives_card_results()) ||
         execute::deterministic_level_of(op_->info) >= runtime::kPositionInvariant) {

@@ -1,4 +1,4 @@
-// What the code that Inductor generates calls.
+// Tasks that call Python: the kernels that Inductor generates, and functions of the host.
 
 #include <ATen/ops/empty_strided.h>
 #include <torch/csrc/autograd/python_variable.h>
@@ -11,6 +11,7 @@
 #include "execute/access.h"
 #include "execute/alias.h"
 #include "runtime/base/context.h"
+#include "runtime/races/tracker.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
 
@@ -106,6 +107,25 @@ void launch(const py::object& kernel, std::string_view uses, const py::tuple& ar
                    .record = record});
 }
 
+/// Submits a call that the host makes when the stream gets to it, and so after the stream's work.
+void launch_host_function(c10::Stream stream, const py::object& function,
+                          const py::object& argument) {
+  runtime::require_emulator("a host function on a stream");
+  runtime::handle(stream);  // Refuses a stream that is not ours.
+  const auto call =
+      [node = std::shared_ptr<runtime::Node>(as_node(
+           py::module_::import("functools").attr("partial")(function, argument)))](c10::Stream on) {
+        runtime::races::host_waits(runtime::races::end_of(on));
+        node->run(on);
+      };
+  runtime::submit(
+      stream,
+      {.name = "host function",
+       .accesses = {},
+       .run = [&](runtime::Accesses& /*revealed*/) { call(stream); },
+       .record = [&](runtime::Accesses& /*revealed*/) { return runtime::make_node(call); }});
+}
+
 /// For Inductor's buffers. Parsing the arguments of `torch.empty_strided` takes longer than this.
 at::Tensor new_buffer(const py::tuple& sizes, const py::tuple& strides, at::ScalarType dtype,
                       c10::DeviceIndex device) {
@@ -117,6 +137,7 @@ at::Tensor new_buffer(const py::tuple& sizes, const py::tuple& strides, at::Scal
 
 void bind_compiled_kernels(py::module_& module) {
   define(module, "launch", &launch);
+  define(module, "_launch_host_func", &launch_host_function);
   define(module, "new_buffer", &new_buffer);
 }
 

@@ -1,10 +1,18 @@
 #include <bit>
 #include <cstdint>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <utility>
 
 #include "bindings/bindings.h"
+#include "execute/alias.h"
 #include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
+#include "runtime/memory/keep_mapped.h"
 #include "runtime/memory/pinned.h"
+#include "runtime/memory/pools.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::bindings {
 namespace {
@@ -60,9 +68,98 @@ py::dict host_memory_stats() {
   return result;
 }
 
+py::dict to_dict(const runtime::SegmentSnapshot& segment) {
+  std::size_t total = 0;
+  std::size_t allocated = 0;
+  std::size_t active = 0;
+  std::size_t requested = 0;
+  py::list blocks;
+  for (const runtime::SegmentSnapshot::Block& block : segment.blocks) {
+    total += block.size;
+    allocated += block.allocated ? block.size : 0;
+    active += block.active ? block.size : 0;
+    requested += block.requested;
+    const char* const not_allocated = block.active ? "active_pending_free" : "inactive";
+    blocks.append(py::dict("address"_a = std::bit_cast<std::uintptr_t>(block.data),
+                           "size"_a = block.size, "requested_size"_a = block.requested,
+                           "state"_a = block.allocated ? "active_allocated" : not_allocated,
+                           "frames"_a = py::list()));
+  }
+  return py::dict("device"_a = static_cast<int>(segment.stream.device_index()),
+                  "address"_a = std::bit_cast<std::uintptr_t>(segment.blocks.front().data),
+                  "total_size"_a = total, "allocated_size"_a = allocated, "active_size"_a = active,
+                  "requested_size"_a = requested,
+                  "stream"_a = std::bit_cast<std::uintptr_t>(runtime::handle(segment.stream)),
+                  "segment_type"_a = segment.small ? "small" : "large",
+                  "segment_pool_id"_a = segment.pool, "is_expandable"_a = false,
+                  "frames"_a = py::list(), "blocks"_a = blocks);
+}
+
+/// Sends the calling thread's allocations on one card to a pool, until `end`.
+class ThreadRoute {
+ public:
+  ThreadRoute(runtime::PoolId pool, int device) {
+    const auto filter = [device = runtime::checked_device(device),
+                         thread = std::this_thread::get_id()](c10::Stream stream) {
+      return stream.device_index() == device && std::this_thread::get_id() == thread;
+    };
+    route_.emplace(pool_.emplace(std::move(pool)), filter);
+  }
+
+  void end() {
+    route_.reset();
+    pool_.reset();
+  }
+
+ private:
+  std::optional<runtime::Pool> pool_;
+  std::optional<runtime::PoolRoute> route_;
+};
+
+/// A tensor on the same bytes that does not keep them allocated. It does keep them mapped: a card
+/// reports a use of released memory as an error, but the host would crash.
+at::Tensor weak_ref_tensor(const at::Tensor& tensor) {
+  struct Keeper {
+    explicit Keeper(check::Range bytes) : access{.bytes = check::Footprint(bytes)} {}
+
+    check::Access access;
+    runtime::KeepMapped keep{{&access, 1}};
+  };
+  TORCH_CHECK(tensor.device().type() == runtime::kNpu,
+              "_weak_ref_tensor needs a tensor on npu, but got one on ", tensor.device());
+  at::Tensor weak = execute::by_address(tensor, tensor.device());
+  const c10::Storage& storage = weak.storage();
+  if (storage.nbytes() > 0) {
+    auto keeper = std::make_unique<Keeper>(check::Range::of(storage.data(), storage.nbytes()));
+    const auto drop = [](void* context) {
+      const std::unique_ptr<Keeper> owned(static_cast<Keeper*>(context));
+    };
+    storage.set_data_ptr_noswap({storage.mutable_data(), keeper.release(), drop, tensor.device()});
+  }
+  return weak;
+}
+
+void bind_pools(py::module_& module) {
+  py::class_<runtime::Pool>(module, "Pool")
+      .def(py::init<runtime::PoolId>())
+      .def("use_count", &runtime::Pool::use_count);
+  py::class_<ThreadRoute>(module, "PoolRoute")
+      .def(py::init<runtime::PoolId, int>())
+      .def("end", &ThreadRoute::end);
+  define(module, "memory_snapshot", [] {
+    py::list segments;
+    for (const runtime::SegmentSnapshot& segment : runtime::snapshot()) {
+      segments.append(to_dict(segment));
+    }
+    return segments;
+  });
+}
+
 }  // namespace
 
 void bind_memory(py::module_& module) {
+  bind_pools(module);
+  define(module, "_weak_ref_tensor", &weak_ref_tensor);
   define(module, "memory_stats", &memory_stats);
   define(module, "reset_peak_stats",
          [](int device) { runtime::allocator().resetPeakStats(runtime::checked_device(device)); });

@@ -8,6 +8,7 @@
 #include "rules/fallback.h"
 #include "runtime/base/context.h"
 #include "runtime/findings/sync_debug.h"
+#include "runtime/streams/backlog.h"
 #include "runtime/streams/capture.h"
 #include "runtime/streams/stream.h"
 
@@ -72,9 +73,10 @@ void OpCall::validate(c10::ArrayRef<c10::IValue> arguments) {
     host_waits_ = true;
   }
   if (uploads_arguments_ || host_waits_) {
-    if (runtime::Capture::any()) {
+    if (runtime::any_is_deferred()) {
       runtime::Capture::refuse(
           stream(), c10::str(info.name, " (which makes the host wait, as .item() does)"));
+      runtime::backlog::wait_for(stream());
     }
     runtime::announce_synchronization(info.name);
   }

@@ -9,7 +9,7 @@
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/limits.h"
 #include "runtime/numerics/determinism.h"
-#include "runtime/streams/capture.h"
+#include "runtime/streams/submit.h"
 
 namespace foothill::execute {
 
@@ -65,8 +65,8 @@ void run(const OperatorPtr& op, Stack& stack) {
   }
   call.validate(arguments);
   if (info.is_indexed) {
-    const bool captured = runtime::Capture::of(call.stream()) != nullptr;
-    add_indexed_accesses(call.accesses(), info, arguments, /*indices_are_known=*/!captured);
+    const bool deferred = runtime::is_deferred(call.stream());
+    add_indexed_accesses(call.accesses(), info, arguments, /*indices_are_known=*/!deferred);
   }
   call.submit([&](const Executor& executor) { return executor.execute(call, op, stack); });
 }

@@ -2,11 +2,10 @@
 
 #include <c10/core/Allocator.h>
 
-#include <atomic>
-#include <cstdint>
 #include <memory>
 #include <optional>
 
+#include "runtime/graphs/replay.h"
 #include "runtime/memory/pools.h"
 #include "runtime/streams/capture.h"
 
@@ -25,7 +24,7 @@ class Graph {
   /// `Capture::begin` for `any_thread`.
   void capture_begin(PoolId pool, bool any_thread);
   void capture_end();
-  /// Submits the whole graph to the current stream, as one task.
+  /// Submits the whole graph to the current stream.
   void replay();
   /// Drops the recording, or abandons a capture in progress.
   void reset() noexcept;
@@ -35,29 +34,13 @@ class Graph {
   PoolId pool() const;
 
  private:
-  /// All that a replay needs, which it keeps alive while it runs.
-  struct Captured {
-    Captured(PoolId id, c10::DeviceIndex device) : pool(id), device(device) {}
+  std::shared_ptr<CapturedGraph> captured(const char* method) const;
 
-    Pool pool;
-    c10::DeviceIndex device;
-    Recording recording;
-    /// The recording's accesses, with each footprint once.
-    std::vector<check::Access> accesses;
-    /// Whether nodes on different streams of the capture may race through their indices.
-    bool may_race_inside = false;
-    /// The value of `segments_released()` when its memory was last found to be mapped.
-    std::atomic<std::uint64_t> mapped_at = UINT64_MAX;
-  };
-
-  std::shared_ptr<Captured> captured(const char* method) const;
-  static void check_memory(Captured& graph);
-
-  std::shared_ptr<Captured> in_progress_;
+  std::shared_ptr<CapturedGraph> in_progress_;
   std::shared_ptr<Capture> capture_;
   std::optional<PoolRoute> route_;
   /// Guarded by the lock.
-  std::shared_ptr<Captured> captured_;
+  std::shared_ptr<CapturedGraph> captured_;
 };
 
 }  // namespace foothill::runtime

@@ -15,6 +15,7 @@
 #include "runtime/base/lock.h"
 #include "runtime/memory/device_memory.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/backlog.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
 
@@ -246,6 +247,34 @@ std::uint64_t segments_released() {
   return DeviceMemory::segments_released();
 }
 
+std::vector<SegmentSnapshot> snapshot() {
+  const Lock lock;
+  std::vector<SegmentSnapshot> segments;
+  for (const auto& device : memory().devices) {
+    if (!device) {
+      continue;
+    }
+    const Segment* previous = nullptr;
+    for (const Block* block : device->cache().blocks()) {
+      const Segment& segment = *block->segment;
+      if (std::exchange(previous, &segment) != &segment) {
+        segments.push_back({.stream = segment.stream,
+                            .pool = id_of(segment.pool),
+                            .small = segment.small,
+                            .blocks = {}});
+      }
+      const bool allocated = block->state == Block::State::kAllocated;
+      const bool active = allocated || block->state == Block::State::kHeld;
+      segments.back().blocks.push_back({.data = block->data,
+                                        .size = block->size,
+                                        .requested = active ? block->requested : 0,
+                                        .allocated = allocated,
+                                        .active = active});
+    }
+  }
+  return segments;
+}
+
 void add_observer(MemoryObserver observer) {
   const Lock lock;
   memory().observers.push_back(observer);
@@ -266,7 +295,7 @@ void set_memory_fraction(c10::DeviceIndex device, double fraction) {
 }
 
 void* lend(std::size_t bytes, c10::Stream stream) {
-  if (bytes == 0 || bytes >= kExabyte) {
+  if (bytes == 0 || bytes >= kExabyte || backlog::any()) {  // See Note [A blocked stream].
     return nullptr;
   }
   const Lock lock;

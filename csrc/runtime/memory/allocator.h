@@ -2,6 +2,8 @@
 
 #include <c10/core/StorageImpl.h>
 
+#include <vector>
+
 #include "torch_adapter/device_allocator.h"
 
 namespace foothill::runtime {
@@ -28,6 +30,27 @@ c10::DeviceIndex device_of(const void* data);
 bool is_mapped(const void* data, std::size_t bytes);
 /// How many segments have gone back to the driver, ever.
 std::uint64_t segments_released();
+
+/// One allocation from the driver, and the blocks that it is cut into, by their addresses.
+struct SegmentSnapshot {
+  struct Block {
+    const void* data;
+    std::size_t size;
+    std::size_t requested;
+    bool allocated;
+    /// Allocated, or freed and still in use on another stream.
+    bool active;
+  };
+
+  c10::Stream stream;
+  /// {0, 0} for the default pool, and for a private one that has no user left.
+  torch_adapter::PoolId pool;
+  bool small;
+  std::vector<Block> blocks;
+};
+
+/// The segments of every card.
+std::vector<SegmentSnapshot> snapshot();
 
 /// An allocation or a release of device memory.
 struct MemoryEvent {

@@ -1,6 +1,7 @@
 #include "runtime/memory/block_cache.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 namespace foothill::runtime {
@@ -99,6 +100,18 @@ bool BlockCache::contains(const void* data, std::size_t bytes) const {
     return data >= segment.data &&
            static_cast<const char*>(data) + bytes <= segment.data + segment.size;
   });
+}
+
+std::vector<const Block*> BlockCache::blocks() const {
+  const std::unordered_set<const Block*> spare(spare_blocks_.begin(), spare_blocks_.end());
+  std::vector<const Block*> in_use;
+  for (const Block& block : blocks_) {
+    if (!spare.contains(&block)) {
+      in_use.push_back(&block);
+    }
+  }
+  std::ranges::sort(in_use, {}, &Block::data);
+  return in_use;
 }
 
 Block* BlockCache::take(std::size_t bytes, c10::Stream stream, PoolIndex pool) {

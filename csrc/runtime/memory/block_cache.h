@@ -63,6 +63,8 @@ class BlockCache {
   /// Visits the segments that are entirely free, and forgets those for which `visit` says true.
   void for_each_idle_segment(c10::function_ref<bool(const Segment&)> visit);
   bool contains(const void* data, std::size_t bytes) const;
+  /// Every block of every segment, by address.
+  std::vector<const Block*> blocks() const;
 
   /// The best cached block for `bytes`, cut to size, or null.
   Block* take(std::size_t bytes, c10::Stream stream, PoolIndex pool);

@@ -5,6 +5,7 @@
 #include "runtime/base/context.h"
 #include "runtime/memory/keep_mapped.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/backlog.h"
 
 namespace foothill::runtime {
 namespace {
@@ -48,7 +49,7 @@ void DeviceMemory::empty_cache() {
   ++cache_.stats().num_sync_all_streams;
   held_.drain([this](Block* block) { cache_.recycle(*block); });
   cache_.for_each_idle_segment([this](const Segment& segment) {
-    if (has_users(segment.pool) ||
+    if (has_users(segment.pool) || backlog::any() ||
         KeepMapped::covers(check::Range::of(segment.data, segment.size))) {
       return false;
     }
@@ -77,9 +78,10 @@ bool DeviceMemory::grow(std::size_t size, c10::Stream stream, PoolIndex pool) {
     return false;
   }
   // A growing tensor leaves a trail of segments that are too small for it. A card can afford to
-  // keep them; the host that emulates it may not. A graph may be using its idle ones right now.
+  // keep them; the host that emulates it may not. A graph or a blocked stream may be using idle
+  // ones.
   cache_.for_each_idle_segment([&](const Segment& segment) {
-    if (!segment.small && segment.size < size && !has_users(segment.pool)) {
+    if (!segment.small && segment.size < size && !has_users(segment.pool) && !backlog::any()) {
       driver().discard(segment.data, segment.size);
     }
     return false;

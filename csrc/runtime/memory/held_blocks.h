@@ -85,14 +85,15 @@ class HeldBlocks {
     }
   }
 
-  /// Waits for the streams, and hands over every block that no capture still needs.
+  /// Waits for the streams, and hands over every block that no capture or blocked stream needs.
   template <typename Reuse>
   void drain(const Reuse& reuse) {
     std::ranges::for_each(held_, record_events);
     unfinished_.splice(unfinished_.end(), held_);
     bytes_ = 0;
     for (auto held = unfinished_.begin(); held != unfinished_.end();) {
-      if (std::ranges::any_of(held->events, &Event::is_captured)) {
+      if (std::ranges::any_of(held->events, &Event::is_captured) ||
+          std::ranges::any_of(held->events, &Event::is_queued)) {
         ++held;
       } else {
         std::ranges::for_each(held->events, &Event::wait);
@@ -134,6 +135,9 @@ class HeldBlocks {
 
   template <typename Reuse>
   static void hand_over(std::list<Held>& list, std::list<Held>::iterator held, const Reuse& reuse) {
+    for (const Event& event : held->events) {
+      held->point.join(event.clock());  // It was not known while the event was queued.
+    }
     races::reused(held->data, held->size, held->point);
     reuse(held->block);
     list.erase(held);
@@ -143,7 +147,7 @@ class HeldBlocks {
   std::list<Held> held_;
   /// The size of `held_`.
   std::size_t bytes_ = 0;
-  /// Blocks that are due, but whose streams are being captured or are running a collective.
+  /// Blocks that are due, but whose streams are being captured, blocked or running a collective.
   std::list<Held> unfinished_;
 };
 

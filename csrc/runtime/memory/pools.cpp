@@ -54,6 +54,11 @@ Pool::~Pool() {
   }
 }
 
+int Pool::use_count() const {
+  const Lock lock;
+  return pools().in_use.at(id_).users;
+}
+
 PoolRoute::PoolRoute(const Pool& pool, std::function<bool(c10::Stream)> filter)
     : pool_(pool.index()), filter_(std::move(filter)) {
   const Lock lock;
@@ -75,8 +80,13 @@ PoolIndex PoolRoute::pool_for(c10::Stream stream) {
 }
 
 bool has_users(PoolIndex pool) {
-  return std::ranges::any_of(pools().in_use,
-                             [=](const auto& entry) { return entry.second.index == pool; });
+  return id_of(pool) != PoolId{};
+}
+
+PoolId id_of(PoolIndex pool) {
+  const auto found = std::ranges::find_if(
+      pools().in_use, [=](const auto& entry) { return entry.second.index == pool; });
+  return found == pools().in_use.end() ? PoolId{} : found->first;
 }
 
 }  // namespace foothill::runtime

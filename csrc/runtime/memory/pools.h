@@ -29,6 +29,8 @@ class Pool {
 
   PoolId id() const { return id_; }
   PoolIndex index() const { return index_; }
+  /// How many users hold the pool, this one included.
+  int use_count() const;
 
  private:
   PoolId id_;
@@ -54,5 +56,7 @@ class PoolRoute {
 
 /// Whether the pool is a private one that still has a user. The caller holds the lock.
 bool has_users(PoolIndex pool);
+/// The pool's name, or {0, 0} unless it has users. The caller holds the lock.
+PoolId id_of(PoolIndex pool);
 
 }  // namespace foothill::runtime

@@ -7,6 +7,7 @@
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/task_group.h"
 
 namespace foothill::runtime {
 namespace {
@@ -19,6 +20,19 @@ std::vector<std::shared_ptr<Capture>>& active() {
 std::atomic<bool> any_active = false;
 
 }  // namespace
+
+Recording::Entry record_task(c10::Stream stream, const Task& task) {
+  Accesses accesses(task.accesses.begin(), task.accesses.end());
+  NodePtr node = task.record(accesses);
+  TORCH_CHECK(node, "foothill: another thread began to capture or to block stream ", stream.id(),
+              " during ", task.name);
+  return {.name = task.name,
+          .stream = stream,
+          .site = races::current_site(),
+          .clock = {},
+          .accesses = std::move(accesses),
+          .node = std::move(node)};
+}
 
 std::shared_ptr<Capture> Capture::begin(c10::Stream origin, bool any_thread) {
   TORCH_CHECK(origin.id() != 0,
@@ -50,6 +64,7 @@ void Capture::refuse(c10::Stream stream, std::string_view what) {
   if (const auto capture = of(stream)) {
     capture->invalidate(what);
   }
+  TaskGroup::refuse_in_update(stream, what);
 }
 
 void Capture::refuse_device_synchronization(c10::DeviceIndex device) {
@@ -78,19 +93,47 @@ Capture::Capture(c10::Stream origin, bool any_thread) : origin_(origin), any_thr
 }
 
 void Capture::add(c10::Stream stream, const Task& task) {
-  Accesses accesses(task.accesses.begin(), task.accesses.end());
-  NodePtr node = task.record(accesses);
-  TORCH_CHECK(node, "foothill: another thread began to capture stream ", stream.id(), " during ",
-              task.name);
-  const Site site = races::current_site();
-  races::check_task(timeline_, stream, task.name, site, accesses);
+  append(record_task(stream, task));
+}
+
+void Capture::add_barrier(c10::Stream stream, const char* name, NodePtr node) {
+  append({.name = name,
+          .stream = stream,
+          .site = races::current_site(),
+          .clock = {},
+          .accesses = {},
+          .node = std::move(node),
+          .is_barrier = true});
+}
+
+void Capture::append(Recording::Entry entry) {
+  races::check_task(timeline_, entry.stream, entry.name, entry.site, entry.accesses);
   const Lock lock;
-  recording_.entries.push_back({.name = task.name,
-                                .stream = stream,
-                                .site = site,
-                                .clock = end_of(stream),
-                                .accesses = std::move(accesses),
-                                .node = std::move(node)});
+  if (open_group_ && !entry.is_barrier) {
+    TORCH_CHECK(entry.stream == group_stream_, "foothill: ", entry.name, " was given to stream ",
+                entry.stream.id(),
+                " while another stream of the capture records a task group, error code is 107034");
+    entry.group = open_group_;
+    entry.place_in_group = open_group_->add_task();
+  }
+  entry.clock = end_of(entry.stream);
+  recording_.entries.push_back(std::move(entry));
+}
+
+void Capture::begin_group(c10::Stream stream, std::shared_ptr<TaskGroup> group) {
+  const Lock lock;
+  TORCH_CHECK(!open_group_,
+              "foothill: a task group is already open, error code is 107033. Call "
+              "graph_task_group_end first.");
+  open_group_ = std::move(group);
+  group_stream_ = stream;
+}
+
+std::shared_ptr<TaskGroup> Capture::end_group(c10::Stream stream) {
+  const Lock lock;
+  TORCH_CHECK(open_group_ && stream == group_stream_, "foothill: no task group is open on stream ",
+              stream.id(), ", error code is 107033. Call graph_task_group_begin first.");
+  return std::exchange(open_group_, nullptr);
 }
 
 void Capture::add_prologue(std::function<void()> prologue) {
@@ -125,6 +168,9 @@ Recording Capture::end() {
   abandon();
   TORCH_CHECK(invalidated_by_.empty(), "foothill: the capture was invalidated by ", invalidated_by_,
               ", error code is 507903");
+  TORCH_CHECK(!open_group_,
+              "foothill: the capture ends inside a task group, error code is 107033. Call "
+              "graph_task_group_end first.");
   const check::Clock joined = end_of(origin_);
   for (const c10::Stream stream : timeline_.streams) {
     TORCH_CHECK(joined.covers(end_of(stream)), "foothill: stream ", stream.id(),

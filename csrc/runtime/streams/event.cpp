@@ -28,12 +28,21 @@ void Event::record(c10::Stream stream) {
   const auto current = Capture::of(stream);
   const Lock lock;
   capture_ = current;
-  clock_ = current ? check::Clock() : races::end_of(stream);
   captured_clock_ = current ? current->end_of(stream) : check::Clock();
-  jobs_ = current ? nullptr : in_flight::end_of(stream);
+  signal_ = current ? nullptr : backlog::signal_at_end_of(stream);
+  point_ = {};
+  if (!current && !signal_) {
+    point_ = {.clock = races::end_of(stream), .jobs = in_flight::end_of(stream)};
+  }
 }
 
 void Event::block(c10::Stream stream) const {
+  if (backlog::any() && (is_queued() || backlog::is_blocked(stream)) && !is_captured() &&
+      !Capture::of(stream)) {
+    handle(stream);  // Refuses a stream that is not ours.
+    backlog::add_wait(stream, signal());
+    return;
+  }
   const in_flight::Mark awaited = jobs();
   in_flight::wait(awaited);
   if (const auto own = capture()) {
@@ -57,6 +66,9 @@ bool Event::query() const {
 
 void Event::synchronize() const {
   refuse_in_capture();
+  if (is_queued()) {
+    backlog::wait_for(*signal());
+  }
   const in_flight::Mark awaited = jobs();
   in_flight::wait(awaited);
   wait();
@@ -65,7 +77,7 @@ void Event::synchronize() const {
 }
 
 bool Event::poll() const {
-  return !is_captured() && driver().query(handle_) && in_flight::is_done(jobs());
+  return !is_captured() && !is_queued() && driver().query(handle_) && in_flight::is_done(jobs());
 }
 
 void Event::wait() const {
@@ -75,12 +87,24 @@ void Event::wait() const {
 
 in_flight::Mark Event::jobs() const {
   const Lock lock;
-  return jobs_;
+  return signal_ && signal_->point ? signal_->point->jobs : point_.jobs;
+}
+
+backlog::SignalPtr Event::signal() const {
+  const Lock lock;
+  return signal_ ? signal_
+                 : std::make_shared<backlog::Signal>(
+                       backlog::Signal{.point = point_, .external = std::nullopt});
+}
+
+bool Event::is_queued() const {
+  const Lock lock;
+  return signal_ && !signal_->point;
 }
 
 check::Clock Event::clock() const {
   const Lock lock;
-  return clock_;
+  return signal_ && signal_->point ? signal_->point->clock : point_.clock;
 }
 
 bool Event::is_captured() const {

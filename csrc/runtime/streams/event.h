@@ -6,6 +6,7 @@
 
 #include "check/clock.h"
 #include "driver/driver.h"
+#include "runtime/streams/backlog.h"
 #include "runtime/streams/in_flight.h"
 
 namespace foothill::runtime {
@@ -36,6 +37,9 @@ class Event {
 
   /// Whether it belongs to a capture in progress, so that no wait would see it happen.
   bool is_captured() const;
+  /// Whether its stream is blocked before the point. Then `clock` is empty, and `wait` is not for
+  /// it.
+  bool is_queued() const;
   check::Clock clock() const;
   double milliseconds_until(const Event& end) const;
 
@@ -44,13 +48,15 @@ class Event {
   std::shared_ptr<Capture> capture() const;
   void refuse_in_capture() const;
   in_flight::Mark jobs() const;
+  backlog::SignalPtr signal() const;
 
   c10::DeviceIndex device_;
   driver::EventHandle handle_;
-  check::Clock clock_;
+  backlog::Signal::Point point_;
+  /// For a record on a blocked stream: it stands in for `point_`.
+  backlog::SignalPtr signal_;
   check::Clock captured_clock_;
   std::weak_ptr<Capture> capture_;
-  in_flight::Mark jobs_;
 };
 
 }  // namespace foothill::runtime

@@ -9,6 +9,7 @@
 #include "runtime/base/context.h"
 #include "runtime/base/lock.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/backlog.h"
 #include "runtime/streams/capture.h"
 #include "runtime/streams/in_flight.h"
 
@@ -88,7 +89,8 @@ bool query(c10::Stream stream) {
   Capture::refuse(stream, "querying the stream");
   const driver::StreamHandle on_card = handle(stream);
   take_turn(stream);
-  const bool done = driver().query(on_card) && in_flight::is_done(in_flight::end_of(stream));
+  const bool done = !backlog::is_blocked(stream) && driver().query(on_card) &&
+                    in_flight::is_done(in_flight::end_of(stream));
   if (done) {
     races::host_waits(races::end_of(stream));
   }
@@ -98,6 +100,7 @@ bool query(c10::Stream stream) {
 void synchronize(c10::Stream stream) {
   Capture::refuse(stream, "a blocking copy or a stream synchronisation");
   driver().synchronize(handle(stream));
+  backlog::wait_for(stream);
   take_turn(stream);
   const in_flight::Mark jobs = in_flight::end_of(stream);
   in_flight::wait(jobs);
@@ -115,6 +118,7 @@ void synchronize_device(c10::DeviceIndex device) {
   }();
   std::vector<in_flight::Mark> jobs;
   for (c10::StreamId id = 0; id < kStreamsPerDevice; ++id) {
+    backlog::wait_for(make_stream(device, id));
     take_turn(make_stream(device, id));
     if (const auto& stream = handles[id]) {
       card.synchronize(*stream);

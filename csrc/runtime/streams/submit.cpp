@@ -5,21 +5,53 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <string_view>
 
 #include "runtime/base/context.h"
 #include "runtime/races/policy.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/backlog.h"
 #include "runtime/streams/capture.h"
 #include "runtime/streams/in_flight.h"
 #include "runtime/streams/stream.h"
+#include "runtime/streams/task_group.h"
 #include "runtime/trace/trace.h"
 
 namespace foothill::runtime {
 namespace {
 
 std::atomic<std::uint64_t> submitted_tasks = 0;
+
+/// See Note [A blocked stream].
+void queue_task(c10::Stream stream, const Task& task) {
+  const auto entry = std::make_shared<const Recording::Entry>(record_task(stream, task));
+  backlog::add(stream, [entry] {
+    const auto run = [&](Accesses& revealed) {
+      entry->node->add_indexed_accesses(revealed);
+      entry->node->run(entry->stream);
+    };
+    run_task(entry->stream,
+             {.name = entry->name, .accesses = entry->accesses, .run = run, .record = {}},
+             entry->site);
+  });
+}
+
+/// Returns false if the task has to run now.
+bool defer(c10::Stream stream, const Task& task) {
+  if (const auto capture = Capture::of(stream)) {
+    capture->add(stream, task);
+  } else if (!TaskGroup::add_to_update(stream, task)) {
+    if (backlog::is_blocked(stream)) {
+      queue_task(stream, task);
+      return true;  // It counts when it runs.
+    }
+    return false;
+  }
+  submitted_tasks.fetch_add(1, std::memory_order_relaxed);
+  return true;
+}
 
 }  // namespace
 
@@ -29,12 +61,14 @@ std::uint64_t task_count() {
 
 void submit(c10::Stream stream, const Task& task) {
   initialize();
-  submitted_tasks.fetch_add(1, std::memory_order_relaxed);
   adopt_thread();
-  if (const auto capture = Capture::of(stream)) {
-    capture->add(stream, task);
-    return;
+  if (!any_is_deferred() || !defer(stream, task)) [[likely]] {
+    run_task(stream, task, Site::kUnknown);
   }
+}
+
+void run_task(c10::Stream stream, const Task& task, check::Site site) {
+  submitted_tasks.fetch_add(1, std::memory_order_relaxed);
   {
     // Threads that share a stream take turns, as their kernels would on a card.
     const auto turn = take_turn(stream);
@@ -42,7 +76,7 @@ void submit(c10::Stream stream, const Task& task) {
       in_flight::wait(jobs);
       in_flight::raise_failure(jobs);
     }
-    const check::Record record = races::begin_task(stream, task.name, task.accesses);
+    const check::Record record = races::begin_task(stream, task.name, task.accesses, site);
     Accesses revealed;
     trace::run(stream, task.name, [&] { task.run(revealed); });
     races::continue_task(stream, record, revealed);
@@ -52,8 +86,16 @@ void submit(c10::Stream stream, const Task& task) {
   }
 }
 
+bool is_deferred(c10::Stream stream) {
+  return Capture::of(stream) || TaskGroup::is_updating(stream) || backlog::is_blocked(stream);
+}
+
+bool any_is_deferred() noexcept {
+  return Capture::any() || TaskGroup::any_update() || backlog::any();
+}
+
 bool wants_accesses() {
-  return races::mode() != races::Mode::kOff || Capture::any();
+  return races::mode() != races::Mode::kOff || Capture::any() || TaskGroup::any_update();
 }
 
 bool launches_block() {

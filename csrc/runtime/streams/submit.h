@@ -4,9 +4,19 @@
 
 namespace foothill::runtime {
 
-/// The one road that all device work takes. It checks the task for races and runs it, or records it
-/// if the stream is being captured.
+/// The one road that all device work takes. It checks the task for races and runs it, or keeps it
+/// for later.
 void submit(c10::Stream stream, const Task& task);
+
+/// The part of `submit` that checks and runs a task, for one whose turn has come. `site` is the
+/// line that submitted it, or unknown for the caller's.
+void run_task(c10::Stream stream, const Task& task, check::Site site);
+
+/// Whether a task for the stream would be kept for later: by a capture, by an update of a task
+/// group, or because the stream is blocked.
+bool is_deferred(c10::Stream stream);
+/// Whether that holds for any stream. Cheap.
+bool any_is_deferred() noexcept;
 
 /// How many tasks this process has submitted.
 std::uint64_t task_count();

@@ -52,7 +52,8 @@ struct Task {
   const char* name;
   std::span<const check::Access> accesses;
   c10::function_ref<void(Accesses& revealed)> run;
-  /// Called instead of `run` during a capture. It allocates the results, and computes nothing.
+  /// Called instead of `run` if the work is for later: see `is_deferred`. It allocates the results,
+  /// and computes nothing.
   c10::function_ref<NodePtr(Accesses& revealed)> record;
   /// Whether `run` only starts a job, which keeps its own order among the stream's other jobs. See
   /// Note [Work in flight].

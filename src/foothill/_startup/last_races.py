@@ -41,6 +41,11 @@ def _print_error() -> bool:
     except (RaceError, RaceWarning) as error:  # A filter can turn the warning into an error.
         print(f"foothill.{type(error).__name__}: {error}", file=sys.stderr)
         return True
+    try:
+        _C.check_blocked_streams()
+    except RuntimeError as error:
+        print(f"RuntimeError: {error}", file=sys.stderr)
+        return True
     return False
 
 

@@ -31,7 +31,18 @@ from foothill.npu.devices import (
     synchronize,
 )
 from foothill.npu.graphed_callables import make_graphed_callables
-from foothill.npu.graphs import NPUGraph, graph, graph_pool_handle, is_current_stream_capturing
+from foothill.npu.graphs import (
+    NPUGraph,
+    graph,
+    graph_pool_handle,
+    graph_task_group_begin,
+    graph_task_group_end,
+    graph_task_update_begin,
+    graph_task_update_end,
+    is_current_stream_capturing,
+    super_kernel_scope_begin,
+    super_kernel_scope_end,
+)
 from foothill.npu.legacy_types import (
     BFloat16Tensor,
     BoolTensor,
@@ -71,6 +82,7 @@ from foothill.npu.memory import (
     set_per_process_memory_fraction,
 )
 from foothill.npu.mstx import mstx
+from foothill.npu.pools import MemPool, NPUPluggableAllocator, memory_snapshot, use_mem_pool
 from foothill.npu.random import (
     _get_rng_state_offset,
     _set_rng_state_offset,
@@ -86,8 +98,12 @@ from foothill.npu.random import (
 )
 from foothill.npu.streams import (
     Event,
+    ExternalEvent,
     Stream,
     StreamContext,
+    _launch_host_func,
+    _subscribe_report,
+    _unsubscribe_report,
     current_stream,
     default_stream,
     get_sync_debug_mode,
@@ -103,6 +119,7 @@ from foothill.npu.tuning import (
     matmul,
     reset_stream_limit,
     set_compile_mode,
+    set_op_timeout_ms,
     set_option,
     set_stream_limit,
 )
@@ -114,11 +131,14 @@ __all__ = [
     "CharTensor",
     "DoubleTensor",
     "Event",
+    "ExternalEvent",
     "FloatTensor",
     "HalfTensor",
     "IntTensor",
     "LongTensor",
+    "MemPool",
     "NPUGraph",
+    "NPUPluggableAllocator",
     "ShortTensor",
     "Stream",
     "StreamContext",
@@ -126,8 +146,11 @@ __all__ = [
     "_get_device_index",
     "_get_rng_state_offset",
     "_is_in_bad_fork",
+    "_launch_host_func",
     "_lazy_call",
     "_set_rng_state_offset",
+    "_subscribe_report",
+    "_unsubscribe_report",
     "can_device_access_peer",
     "config",
     "conv",
@@ -152,6 +175,10 @@ __all__ = [
     "get_sync_debug_mode",
     "graph",
     "graph_pool_handle",
+    "graph_task_group_begin",
+    "graph_task_group_end",
+    "graph_task_update_begin",
+    "graph_task_update_end",
     "host_empty_cache",
     "host_memory_stats",
     "host_memory_stats_as_nested_dict",
@@ -175,6 +202,7 @@ __all__ = [
     "memory_allocated",
     "memory_cached",
     "memory_reserved",
+    "memory_snapshot",
     "memory_stats",
     "memory_stats_as_nested_dict",
     "memory_summary",
@@ -193,6 +221,7 @@ __all__ = [
     "set_compile_mode",
     "set_deterministic_level",
     "set_device",
+    "set_op_timeout_ms",
     "set_option",
     "set_per_process_memory_fraction",
     "set_rng_state",
@@ -201,7 +230,10 @@ __all__ = [
     "set_stream_limit",
     "set_sync_debug_mode",
     "stream",
+    "super_kernel_scope_begin",
+    "super_kernel_scope_end",
     "synchronize",
+    "use_mem_pool",
 ]
 
 _lazy_init = init

@@ -11,6 +11,7 @@ import torch
 
 from foothill import _C
 from foothill.npu import devices, memory, streams
+from foothill.npu._auto_dispatch import AutoDispatch
 from foothill.npu.lifecycle import init
 
 Pool = tuple[int, int]
@@ -25,6 +26,7 @@ class NPUGraph:
     def __init__(self) -> None:
         init()
         self._graph = _C.Graph()
+        self._auto_dispatch = AutoDispatch()
         self.auto_dispatch_capture = False
 
     def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global") -> None:
@@ -47,6 +49,7 @@ class NPUGraph:
     def reset(self) -> None:
         """Drops the recording, or abandons a capture in progress."""
         self._graph.reset()
+        self._auto_dispatch = AutoDispatch()
 
     def pool(self) -> Pool:
         """The id of the graph's memory pool, for another capture to share."""
@@ -56,22 +59,21 @@ class NPUGraph:
         """Does nothing, as on a card: a generator joins a capture when an op first uses it."""
 
     def update(self, cpu_update_input: Sequence[Mapping[str, object]]) -> None:
-        """Gives new host arguments to the ops that `auto_dispatch_capture=True` recorded.
+        """Gives new host arguments to the attention ops of an `auto_dispatch_capture=True` graph.
 
-        A card records only its inference attention ops in that way. Foothill has none of them, so
-        there is never an op to update, and this only checks the call.
+        It takes a dict for each op, or one for all. Each replay needs one call, before or after it.
         """
-        # Source: Ascend/pytorch, torch_npu/npu/graphs.py.
         if not self.auto_dispatch_capture:
             raise RuntimeError(
                 "The current graph configuration does not support update,"
                 "Try to capture by setting auto_dispatch_capture=True during capture"
             )
-        if len(cpu_update_input) > 1:  # One element stands for all the ops.
-            raise RuntimeError(
-                "Currently, there are 0 operators that need to be updated by capture, and there "
-                f"are only {len(cpu_update_input)} elements in the incoming cpu_update_input list"
-            )
+        self._auto_dispatch.update(cpu_update_input)
+
+    def super_kernel_optimize(
+        self, optimize_options: object = None, debug_options: object = None
+    ) -> None:
+        """Has no effect: a card would fuse the graph's kernels, which changes no result."""
 
     def debug_dump(self, debug_path: str | os.PathLike[str]) -> None:
         """Writes the recorded ops, and their streams, as JSON."""
@@ -106,6 +108,8 @@ class graph:
         memory.empty_cache()
         with contextlib.ExitStack() as stack:
             stack.enter_context(streams.stream(self.capture_stream))
+            if self.npu_graph.auto_dispatch_capture:
+                stack.enter_context(self.npu_graph._auto_dispatch)
             self.npu_graph.capture_begin(self.pool, self.capture_error_mode)
             self._on_stream = stack.pop_all()
 
@@ -120,6 +124,41 @@ class graph:
 def graph_pool_handle() -> Pool:
     """The id of a new memory pool, for several captures to share."""
     return _C.new_pool_id()
+
+
+def graph_task_group_begin(stream: torch.Stream) -> None:
+    """Starts a group of the ops that are captured from the stream, for a later update."""
+    _C._graph_task_group_begin(stream)
+
+
+def graph_task_group_end(stream: torch.Stream) -> _C._NPUTaskGroupHandle:
+    """Ends the group, and returns its handle for `graph_task_update_begin`."""
+    return _C._graph_task_group_end(stream)
+
+
+def graph_task_update_begin(stream: torch.Stream, handle: _C._NPUTaskGroupHandle) -> None:
+    """From here on, the stream's ops do not run. They are to replace those of the group."""
+    _C._graph_task_update_begin(stream, handle)
+
+
+def graph_task_update_end(stream: torch.Stream) -> None:
+    """Replaces the group's ops, in the stream's order. Both must be equally many."""
+    _C._graph_task_update_end(stream)
+
+
+def super_kernel_scope_begin(scope_name: str | None = None) -> None:
+    """Has no effect. On a card it starts a range of kernels that may be fused."""
+    _check_scope_name(scope_name)
+
+
+def super_kernel_scope_end(scope_name: str | None = None) -> None:
+    """Has no effect. On a card it ends that range."""
+    _check_scope_name(scope_name)
+
+
+def _check_scope_name(name: str | None) -> None:
+    if name is not None and not name.strip():
+        raise RuntimeError("scope_name should be None or a non-empty string.")
 
 
 def is_current_stream_capturing() -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from foothill import _C
 from foothill.npu.devices import Device, _existing_index, _get_device_index
 from foothill.npu.lifecycle import init, is_initialized
+from foothill.npu.pools import MemPool, NPUPluggableAllocator, memory_snapshot, use_mem_pool  # noqa: F401
 
 _SUMMARY_ROWS = {
     "allocated_bytes": "Allocated memory",

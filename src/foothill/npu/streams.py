@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -71,6 +72,42 @@ class Event(torch.Event):
     def __repr__(self) -> str:
         handle = f"{self.npu_event:#x}" if self.npu_event else "uninitialized"
         return f"<torch_npu.npu.Event {handle}>"
+
+
+class ExternalEvent:
+    """An event that a stream may wait for before it is recorded, also inside a captured graph.
+
+    The stream's later work queues until another stream records the event. If the host waits for
+    that work and nobody records it, that is a `RuntimeError`.
+    """
+
+    def __init__(self) -> None:
+        init()
+        self._event = _C.ExternalEvent()
+
+    def record(self, stream: torch.Stream | None = None) -> None:
+        """Lets one wait pass, once the stream's work so far is done."""
+        self._event.record(current_stream() if stream is None else stream)
+
+    def wait(self, stream: torch.Stream | None = None) -> None:
+        """Holds the stream's later work back until a `record`, and then clears the event."""
+        self._event.block(current_stream() if stream is None else stream)
+
+    def reset(self, stream: torch.Stream | None = None) -> None:
+        """Does nothing, as on a card with a current CANN: `wait` has cleared the event."""
+
+
+def _launch_host_func(op_stream: torch.Stream, fn: Callable[[Any], object], user_data: Any) -> None:
+    """Calls `fn(user_data)` when the stream gets here, or in each replay of a capture."""
+    _C._launch_host_func(op_stream, fn, user_data)
+
+
+def _subscribe_report(op_stream: torch.Stream) -> None:
+    """Has no effect: a host function needs no thread of its own here."""
+
+
+def _unsubscribe_report(op_stream: torch.Stream) -> None:
+    """Has no effect, like `_subscribe_report`."""
 
 
 def _stream(index: int, stream_id: int) -> Stream:

@@ -62,6 +62,11 @@ def is_jit_compile_false() -> bool:
     return _options["jitCompile"] == "disable"
 
 
+def set_op_timeout_ms(timeout: int) -> None:
+    """Stores how long a card may spend on one op, which has no effect here."""
+    _options["opTimeoutMs"] = str(operator.index(timeout))
+
+
 def get_stream_limit(stream: torch.Stream) -> dict[str, int]:
     """How many cube and vector cores a stream may use: by default, all of the card's."""
     card = get_device_properties(_checked(stream).device)
