@@ -54,6 +54,19 @@ def test_a_graph_can_make_a_stream_and_wait_for_the_card():
         assert step(torch.ones(2, device="npu")).tolist() == [4, 4]
 
 
+@traced_streams
+def test_cudas_names_may_be_bound_to_the_stream_functions(monkeypatch):
+    for name in ("current_stream", "stream", "synchronize"):
+        monkeypatch.setattr(torch.cuda, name, getattr(torch.npu, name))
+    torch._dynamo.trace_rules.get_torch_obj_rule_map.cache_clear()
+    compiled = torch.compile(overlap, backend="npu", fullgraph=True)
+    try:
+        assert compiled(torch.zeros(2).npu(), torch.npu.Stream()).tolist() == [1, 1]
+    finally:
+        torch._dynamo.trace_rules.get_torch_obj_rule_map.cache_clear()
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
 def test_a_graph_break_keeps_the_stream():
     side, seen = torch.npu.Stream(), []
 

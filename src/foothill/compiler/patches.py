@@ -24,6 +24,7 @@ def _add_backends(_module: Any) -> None:
 @PATCHES.add(
     "torch._dynamo.device_interface.device_interfaces",
     "torch._dynamo.trace_rules.torch_name_rule_map",
+    "torch._dynamo.variables.torch.TorchInGraphFunctionVariable._get_handlers",
     "torch._dynamo.variables.user_defined.UserDefinedClassVariable._in_graph_classes",
     "torch.fx.node._side_effectful_functions",
     after="torch._dynamo",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import types
 from typing import Any
@@ -102,42 +103,49 @@ class _CurrentLevel(variables.UserFunctionVariable):
         return variables.ConstantVariable.create(_C.deterministic_level())
 
 
-def _call_as(function: Any, tx: Any, args: Any) -> Any:
-    return variables.TorchInGraphFunctionVariable(function).call_function(tx, args, {})
+def _call_as(function: Any, tx: Any, card: torch.device) -> Any:
+    argument = variables.ConstantVariable.create(card)
+    return variables.TorchInGraphFunctionVariable(function).call_function(tx, [argument], {})
 
 
-def _card(args: Any, kwargs: Any) -> list[Any]:
-    """The arguments of a function whose only one is `device`, as a `torch.device`."""
-    given = [each.as_python_constant() for each in (*args, *kwargs.values())] or [None]
-    card = torch.device("npu", npu._get_device_index(given[0], optional=True))
-    return [variables.ConstantVariable.create(card)]
+def _card(device: Any) -> torch.device:
+    given = None if device is None else device.as_python_constant()
+    return torch.device("npu", npu._get_device_index(given, optional=True))
 
 
-class _CurrentStream(variables.UserFunctionVariable):
-    """Traces `current_stream` as PyTorch's generic one."""
-
-    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
-        stream = _call_as(torch.accelerator.current_stream, tx, _card(args, kwargs))
-        if stream.device != _card(args, kwargs)[0].value:  # Dynamo knows only the current card's.
-            return super().call_function(tx, args, kwargs)
+def _trace_current_stream(_self: Any, tx: Any, device: Any = None) -> Any:
+    stream = _call_as(torch.accelerator.current_stream, tx, _card(device))
+    if stream.device == _card(device):
         return stream
+    # Dynamo knows only the current card's stream. Tracing into the function breaks the graph.
+    return variables.UserFunctionVariable(npu.current_stream).call_function(tx, [device], {})
 
 
-class _Synchronize(variables.UserFunctionVariable):
-    """Traces `synchronize` as PyTorch's generic one."""
-
-    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
-        return _call_as(torch.accelerator.synchronize, tx, _card(args, kwargs))
+def _trace_synchronize(_self: Any, tx: Any, device: Any = None) -> Any:
+    return _call_as(torch.accelerator.synchronize, tx, _card(device))
 
 
-class _OnStream(variables.UserFunctionVariable):
-    """Traces `with torch.npu.stream(...)`."""
+def _trace_stream(_self: Any, _tx: Any, stream: Any) -> Any:
+    stream = stream.realize()
+    if isinstance(stream, variables.ConstantVariable) and stream.value is None:
+        return NullContextVariable()
+    return dynamo.stream_context(stream)
 
-    def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
-        (stream,) = (each.realize() for each in (*args, *kwargs.values()))
-        if isinstance(stream, variables.ConstantVariable) and stream.value is None:
-            return NullContextVariable()
-        return dynamo.stream_context(stream)
+
+_STREAM_HANDLERS = {
+    npu.current_stream: _trace_current_stream,
+    npu.stream: _trace_stream,
+    npu.synchronize: _trace_synchronize,
+}
+
+
+def _add_stream_handlers() -> None:
+    """These functions get the same rule as CUDA's, and differ only in their handlers. A program may
+    bind `torch.cuda`'s names to them, and Dynamo refuses two rules for one function."""
+    in_graph: Any = variables.TorchInGraphFunctionVariable
+    stock = in_graph._get_handlers
+    in_graph._get_handlers = staticmethod(functools.cache(lambda: stock() | _STREAM_HANDLERS))
+    variables.UserDefinedClassVariable._in_graph_classes().update((npu.Stream, npu.Event))
 
 
 def register() -> None:
@@ -151,12 +159,8 @@ def register() -> None:
         determinism._get_deterministic_level: _CurrentLevel,
     }
     if versions.has("traced_streams"):
-        rules |= {
-            npu.current_stream: _CurrentStream,
-            npu.stream: _OnStream,
-            npu.synchronize: _Synchronize,
-        }
-        variables.UserDefinedClassVariable._in_graph_classes().update((npu.Stream, npu.Event))
+        rules |= dict.fromkeys(_STREAM_HANDLERS, variables.TorchInGraphFunctionVariable)
+        _add_stream_handlers()
     trace_rules.torch_name_rule_map.append(
         {f"{function.__module__}.{function.__name__}": rule for function, rule in rules.items()}
     )
