@@ -14,6 +14,7 @@ import torch_npu
 from fused_rows import FLOATS, HCOM, Case, normal
 from torch.utils._pytree import tree_leaves
 
+import foothill
 from foothill.ops import definitions
 
 
@@ -51,6 +52,20 @@ def assert_near(actual, expected, dtype=torch.float32, slack=0):
         torch.testing.assert_close(
             ours.detach().cpu().double(), theirs, rtol=tolerance, atol=tolerance * float(size)
         )
+
+
+def races(run, touch):
+    """Whether `touch`, on another stream, races with `run`."""
+    torch.npu.synchronize()
+    run()
+    try:
+        with torch.npu.stream(torch.npu.Stream()):
+            touch()
+    except foothill.RaceError:
+        return True
+    finally:
+        torch.npu.synchronize()
+    return False
 
 
 def case(name, arguments, differentiable=(0,), formula=None, dtypes=FLOATS, **options):

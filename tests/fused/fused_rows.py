@@ -27,6 +27,8 @@ class Case:
     # How far an integer result may be from the formula's. Next to a tie, float32 can round the
     # other way than float64.
     slack: int = 0
+    # False if a card refuses arguments that are not contiguous.
+    takes_strides: bool = True
 
     def on_device(self, tokens=6, dtype=None, requires_grad=False):
         requires_grad = requires_grad and bool(self.differentiable)

@@ -96,3 +96,36 @@ def pack_int4(values):
 
 def rms_norm(x, gamma, epsilon=1e-6):
     return torch.nn.functional.rms_norm(x, gamma.shape, gamma, epsilon)
+
+
+def unpack_int4(packed):
+    nibbles = (packed.long().unsqueeze(-1) >> 4 * torch.arange(8)) % 16
+    return torch.where(nibbles > 7, nibbles - 16, nibbles).flatten(-2)
+
+
+def turned(x, angles, neighbours=False):
+    """As a product of complex numbers. `angles` are on the unit circle, or near it."""
+    width = 2 * angles.size(-1)
+    part = x[..., :width]
+    pairs = (part[..., ::2], part[..., 1::2]) if neighbours else part.chunk(2, -1)
+    result = torch.complex(*pairs) * angles
+    parts = result.real, result.imag
+    part = torch.stack(parts, -1).flatten(-2) if neighbours else torch.cat(parts, -1)
+    return torch.cat([part, x[..., width:]], -1)
+
+
+def interleave_rope(x, cos, sin):
+    """For tables whose two halves are equal, as a model's are."""
+    result = turned(x, torch.complex(cos, sin).chunk(2, -1)[0], neighbours=True)
+    return torch.cat([result[..., ::2], result[..., 1::2]], -1)
+
+
+def best(scores, count):
+    """The places of the largest, of which the first wins a tie."""
+    return sorted(range(len(scores)), key=lambda place: -scores[place])[:count]
+
+
+def in_best_groups(scores, groups, kept, summed):
+    totals = [sum(sorted(group.tolist())[-summed:]) for group in scores.chunk(groups)]
+    flags = torch.tensor([group in best(totals, kept) for group in range(groups)])
+    return flags.repeat_interleave(len(scores) // groups)

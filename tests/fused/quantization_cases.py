@@ -11,6 +11,24 @@ def scales(*shape):
     return torch.rand(shape) / 16 + 1 / 64
 
 
+def int8(*shape):
+    return torch.randint(-128, 128, shape, dtype=torch.int8)
+
+
+def int4(*shape):
+    return torch.randint(-8, 8, shape, dtype=torch.int32)
+
+
+def quant_matmul(x, weight, scale, token_scale, bias):
+    options = {"pertoken_scale": token_scale, "bias": bias, "output_dtype": torch.float16}
+    return torch_npu.npu_quant_matmul(x, weight, scale, **options)
+
+
+def packed_scale_formula(scale, offset):
+    bits = scale.float().view(torch.int32).long()
+    return bits // 2**13 * 2**13 + offset.round().long() % 512 * 2**37 + 2**46
+
+
 def matmul_add(x, weight, total):
     torch_npu._npu_matmul_add_fp32(x, weight, total)
     return total
@@ -81,5 +99,43 @@ CASES = {
         norm_dynamic_quant_formula,
         lambda n: [*normal(2, n, 8), *normal(4, 8)],
         slack=1,
+    ),
+    "quant_matmul": without_gradients(
+        quant_matmul,
+        lambda x, w, scale, tokens, bias: (
+            (x.double() @ w.double() + bias) * scale * tokens[:, None]
+        ),
+        lambda n: [int8(n, 8), int8(8, 5), scales(5), scales(n), int4(5) * 999],
+        (torch.float16,),
+    ),
+    "weight_quant_batchmatmul": without_gradients(
+        torch_npu.npu_weight_quant_batchmatmul,
+        lambda x, weight, scale, offset: x @ ((weight + offset) * scale),
+        lambda n: [normal(n, 8), int8(8, 5), normal(5) / 64, normal(5)],
+    ),
+    "trans_quant_param": without_gradients(
+        torch_npu.npu_trans_quant_param,
+        packed_scale_formula,
+        lambda n: [scales(n), torch.randn(n) * 20],
+        (torch.float16,),
+    ),
+    "anti_quant": without_gradients(
+        lambda x, scale, offset: torch_npu.npu_anti_quant(x, scale, offset=offset),
+        lambda x, scale, offset: (formulas.unpack_int4(x) + offset) * scale,
+        lambda n: [formulas.pack_int4(int4(n, 16)), scales(16), torch.randn(16)],
+        (torch.float16,),
+    ),
+    "convert_weight_to_int4pack": without_gradients(
+        torch_npu.npu_convert_weight_to_int4pack,
+        formulas.pack_int4,
+        lambda n: [int4(n, 16)],
+        (torch.float16,),
+        takes_strides=False,
+    ),
+    "transpose_batchmatmul": without_gradients(
+        lambda x, weight: torch_npu.npu_transpose_batchmatmul(x, weight, perm_x1=(1, 0, 2)),
+        lambda x, weight: torch.einsum("mbk,bkn->mbn", x, weight),
+        lambda n: [normal(n, 3, 16), normal(3, 16, 16) / 4],
+        FLOATS,
     ),
 }

@@ -127,7 +127,7 @@ def test_the_gradients_of_several_results_add_up(row):
     assert_near(gradients(ours, arguments), gradients(theirs, exact), case.dtypes[0])
 
 
-@pytest.mark.parametrize("row", WITH_KERNELS)
+@pytest.mark.parametrize("row", [row for row in WITH_KERNELS if CASES[row].takes_strides])
 def test_strided_arguments_give_the_same_results_and_new_ones_are_contiguous(row):
     case = CASES[row]
     arguments = case.on_device()

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch_npu
 from attention_cases import BLOCK, HEADS, KEY_HEADS, SCALE, WIDTH, caches, triangle
-from fused_cases import assert_near
+from fused_cases import assert_near, races
 from fused_rows import int32, normal
 
 import foothill
@@ -219,19 +219,6 @@ def replayed(work):
     with torch.npu.graph(graph):
         work()
     return graph.replay
-
-
-def races(run, touch):
-    torch.npu.synchronize()
-    run()
-    try:
-        with torch.npu.stream(torch.npu.Stream()):
-            touch()
-    except foothill.RaceError:
-        return True
-    finally:
-        torch.npu.synchronize()
-    return False
 
 
 @pytest.mark.parametrize("how", [eagerly, replayed])

@@ -1,5 +1,6 @@
 #include "vendor_ops/cache/paged.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>
 #include <c10/util/accumulate.h>
 
@@ -25,6 +26,22 @@ PagedCache PagedCache::for_tokens_like(const Arguments& args, std::string_view n
   const at::Tensor cache = args.tensor(name);
   const bool is_plain = cache.dim() < 4 || cache.sizes().slice(2) == token;
   return {args, name, is_plain ? PlaceAxis::kSecond : PlaceAxis::kLastButOne};
+}
+
+PagedCache PagedCache::nz_in_plain_shape(const Arguments& args, std::string_view name) {
+  constexpr std::int64_t kTileBytes = 32;
+  PagedCache cache(args, name, PlaceAxis::kSecond);
+  const at::Tensor plain = cache.tokens_;
+  const std::int64_t tile = kTileBytes / plain.element_size();
+  require(
+      args,
+      plain.dim() == 4 && plain.size(2) == 1 && plain.size(3) % tile == 0 && plain.is_contiguous(),
+      "in an NZ mode, ", name, " should be contiguous and [blocks, block_size, 1, a multiple of ",
+      tile, "], but its shape is ", plain.sizes());
+  cache.tokens_ =
+      plain.view({plain.size(0), plain.size(3) / tile, plain.size(1), tile}).transpose(1, 2);
+  cache.is_nz_in_plain_shape_ = true;
+  return cache;
 }
 
 std::int64_t PagedCache::token_numel() const {
@@ -91,7 +108,14 @@ rules::Selection PagedCache::at_slots(c10::IntArrayRef slots) const {
     }
   }
   rules::Selection selection = whole_blocks(block_indices);
-  selection.add(place_axis_, at::tensor(places));
+  if (is_nz_in_plain_shape_) {  // The first element of each tile stands for the tile.
+    const at::Tensor tiles = at::arange(tokens_.size(2)).mul_(block_size()).unsqueeze(1);
+    const at::Tensor in_block = tiles.add(at::tensor(places)).mul_(tokens_.size(3));
+    selection.add(1, in_block.div(token_numel(), "floor"));
+    selection.add(3, in_block.remainder(token_numel()));
+  } else {
+    selection.add(place_axis_, at::tensor(places));
+  }
   return selection;
 }
 

@@ -23,6 +23,9 @@ class PagedCache {
   /// For an op that is not told the layout: NZ, unless the last two axes are those of `token`.
   static PagedCache for_tokens_like(const Arguments& args, std::string_view name,
                                     c10::IntArrayRef token);
+  /// For a contiguous cache of shape `[blocks, block_size, 1, width]` whose bytes are laid out as
+  /// NZ.
+  static PagedCache nz_in_plain_shape(const Arguments& args, std::string_view name);
 
   bool defined() const { return tokens_.defined(); }
   std::int64_t blocks() const { return tokens_.size(0); }
@@ -50,6 +53,7 @@ class PagedCache {
   std::string_view name_;
   at::Tensor tokens_;
   std::int64_t place_axis_ = 1;
+  bool is_nz_in_plain_shape_ = false;
 };
 
 /// Refuses a dtype that the ops which copy tokens to or from a cache do not take.

@@ -1,9 +1,12 @@
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/silu.h>
+
 #include <algorithm>
-#include <array>
-#include <numeric>
 
 #include "vendor_ops/framework/checks.h"
-#include "vendor_ops/framework/definition.h"
+#include "vendor_ops/matmul/product.h"
+#include "vendor_ops/moe/groups.h"
+#include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
 namespace {
@@ -13,9 +16,12 @@ constexpr std::int64_t kUngrouped = -1;
 constexpr std::int64_t kByRows = 0;
 constexpr std::int64_t kByInnerAxis = 2;
 
-constexpr auto kQuantizationArguments = std::to_array<std::string_view>(
-    {"scale", "offset", "antiquant_scale", "antiquant_offset", "per_token_scale",
-     "activation_input", "activation_quant_scale", "activation_quant_offset"});
+// The values of `act_type`.
+constexpr std::int64_t kNoActivation = 0;
+constexpr std::int64_t kRelu = 1;
+constexpr std::int64_t kTanhGelu = 2;
+constexpr std::int64_t kFastGelu = 4;
+constexpr std::int64_t kSilu = 5;
 
 /// How the operands of a call fall into groups.
 struct Grouping {
@@ -62,7 +68,12 @@ Grouping::Grouping(const Arguments& args) : x(args.tensors("x")), weight(args.te
   has_one_result = split >= 2;
   is_stacked = weight.size() == 1 && weight[0].dim() == 3 && !by_inner_axis;
   cuts = x.size() == 1 && (list.defined() || !numbers.empty());
-  require(args, !list.defined() || list.dim() == 1, "group_list should have one dimension");
+  if (list.defined() && args.integer("group_list_type") == kIndexedGroupSizes) {
+    require(args, list.dim() == 2 && list.sym_size(1) == 2,
+            "with group_list_type=2, group_list should have shape [groups, 2]");
+  } else {
+    require(args, !list.defined() || list.dim() == 1, "group_list should have one dimension");
+  }
   for (const at::Tensor& left : x) {
     require(args, left.dim() == 2 || (left.dim() > 2 && !cuts && !has_one_result),
             "x should be matrices, but one has shape ", left.sym_sizes());
@@ -87,34 +98,12 @@ Grouping::Grouping(const Arguments& args) : x(args.tensors("x")), weight(args.te
 }
 
 std::vector<std::int64_t> Grouping::sizes(const Arguments& args) const {
-  std::vector<std::int64_t> sizes = numbers;
-  if (list.defined()) {
-    const at::Tensor values = list.to(at::kCPU, at::kLong).contiguous();
-    sizes.assign(values.const_data_ptr<std::int64_t>(),
-                 values.const_data_ptr<std::int64_t>() + values.numel());
-  }
-  const std::vector<std::int64_t> given = sizes;
-  const bool are_counts = list.defined() && args.integer("group_list_type") == 1;
-  if (!are_counts) {
-    std::adjacent_difference(given.begin(), given.end(), sizes.begin());
-  }
-  const std::int64_t length = x[0].size(by_inner_axis ? 1 : 0);
-  require(
-      args,
-      std::ranges::all_of(sizes, [&](std::int64_t size) { return 0 <= size && size <= length; }) &&
-          std::reduce(sizes.begin(), sizes.end()) <= length,
-      "group_list should hold ", are_counts ? "the sizes" : "the cumulative ends",
-      " of groups within ", length, ", but got ", c10::IntArrayRef(given));
-  return sizes;
+  return group_sizes(args, list.defined() ? args.integer("group_list_type") : kCumulativeGroupEnds,
+                     x[0].size(by_inner_axis ? 1 : 0));
 }
 
 at::ScalarType grouped_dtype(const Arguments& args, const at::Tensor& x) {
-  const std::int64_t dtype =
-      args.integer("output_dtype", static_cast<std::int64_t>(x.scalar_type()));
-  not_implemented_if(args,
-                     dtype < 0 || dtype >= static_cast<std::int64_t>(at::ScalarType::Undefined),
-                     "an output_dtype that PyTorch lacks");
-  return static_cast<at::ScalarType>(dtype);
+  return dtype_argument(args, "output_dtype", x.scalar_type());
 }
 
 Shapes infer_grouped_matmul(const Arguments& args) {
@@ -122,7 +111,7 @@ Shapes infer_grouped_matmul(const Arguments& args) {
   const Tensors& x = grouping.x;
   const at::ScalarType dtype = grouped_dtype(args, x[0]);
   const auto columns = [&](std::size_t group) {
-    return grouping.weight[grouping.is_stacked ? 0 : group].sym_size(-1);
+    return unpacked_columns(grouping.weight[grouping.is_stacked ? 0 : group]);
   };
   if (grouping.has_one_result && grouping.by_inner_axis) {
     return {Shape({grouping.list.sym_size(0), x[0].sym_size(0), columns(0)}, dtype)};
@@ -155,24 +144,58 @@ Shapes infer_grouped_matmul(const Arguments& args) {
   return shapes;
 }
 
-void refuse_quantization(const Arguments& args, const Grouping& grouping) {
-  for (const std::string_view name : kQuantizationArguments) {
-    not_implemented_if(args, !args.tensors(name).empty(), c10::str("quantization (", name, ")"));
-  }
+void validate_grouped_options(const Arguments& args, const Grouping& grouping) {
   for (const std::string_view name :
-       {"x_dtype", "weight_dtype", "scale_dtype", "per_token_scale_dtype"}) {
-    const c10::IValue* dtype = args.find(name);
-    not_implemented_if(args, dtype != nullptr && !dtype->isNone(),
-                       c10::str("quantization (", name, ")"));
+       {"offset", "activation_input", "activation_quant_scale", "activation_quant_offset"}) {
+    not_implemented_if(args, !args.tensors(name).empty(), name);
   }
-  not_implemented_if(args,
-                     !grouping.x[0].is_floating_point() || !grouping.weight[0].is_floating_point(),
-                     "quantization (integer x or weight)");
-  // The card has these only together with quantization.
-  not_implemented_if(args, args.integer("act_type") != 0, "an act_type other than 0");
-  const std::int64_t list_type = args.integer("group_list_type");
-  not_implemented_if(args, list_type != 0 && list_type != 1,
-                     "a group_list_type other than 0 and 1");
+  refuse_small_floats(args, {grouping.x[0], grouping.weight[0]},
+                      {"x_dtype", "weight_dtype", "scale_dtype", "per_token_scale_dtype"});
+  require_one_of(args, "act_type", {kNoActivation, kRelu, kTanhGelu, kFastGelu, kSilu});
+  require_one_of(args, "group_list_type", {kCumulativeGroupEnds, kGroupSizes, kIndexedGroupSizes});
+  limit(args, args.integer("act_type") == kNoActivation || !args.tensors("per_token_scale").empty(),
+        "act_type needs quantization with a per_token_scale");
+  limit(args,
+        args.integer("group_list_type") != kIndexedGroupSizes ||
+            grouping.x[0].scalar_type() == at::kChar,
+        "group_list_type=2 needs x and weight in int8");
+}
+
+void validate_grouped_quantization(const Arguments& args, const Grouping& grouping) {
+  const bool is_weight_only = grouping.x[0].is_floating_point();
+  require(args, !grouping.by_inner_axis, "group_type=2 takes no quantized weight");
+  for (const std::string_view name : {"bias", "scale", "antiquant_scale", "antiquant_offset"}) {
+    const std::size_t count = args.tensors(name).size();
+    require(args, count == 0 || count == grouping.weight.size(), name,
+            " and weight should be as long");
+    for (const at::Tensor& tensor : args.tensors(name)) {
+      require(args,
+              !grouping.is_stacked ||
+                  (tensor.dim() > 0 && tensor.size(0) == grouping.weight[0].size(0)),
+              name, " should have a row for each weight, but its shape is ", tensor.sizes());
+    }
+  }
+  const Tensors token_scales = args.tensors("per_token_scale");
+  require(args, token_scales.empty() || token_scales.size() == grouping.x.size(),
+          "per_token_scale and x should be as long");
+  for (std::size_t index = 0; index < token_scales.size(); ++index) {
+    require(args, token_scales[index].numel() == grouping.x[index].size(0),
+            "per_token_scale should have an element for each row of x");
+    limit(args, token_scales[index].scalar_type() == at::kFloat,
+          "per_token_scale should be float32, but got ", token_scales[index].scalar_type());
+  }
+  if (is_weight_only) {
+    check_floats(args, "x", grouping.x[0]);
+    require(args, !args.tensors("antiquant_scale").empty(),
+            "an integer weight needs antiquant_scale");
+    return;
+  }
+  require(args, !args.tensors("scale").empty() || grouped_dtype(args, grouping.x[0]) == at::kInt,
+          "integer x and weight need a scale, or output_dtype=torch.int32");
+  for (const at::Tensor& scale : args.tensors("scale")) {
+    limit(args, scale.scalar_type() != at::kHalf && scale.scalar_type() != at::kDouble,
+          "scale should be float32, bfloat16 or int64, but got ", scale.scalar_type());
+  }
 }
 
 void validate_grouped_bias(const Arguments& args, const Grouping& grouping) {
@@ -211,9 +234,11 @@ void limit_grouping(const Arguments& args, const Grouping& grouping) {
         "split_item=2.");
 }
 
-void validate_grouped_matmul(Arguments& args) {
-  const Grouping grouping(args);
-  refuse_quantization(args, grouping);
+void validate_grouped_floats(const Arguments& args, const Grouping& grouping) {
+  for (const std::string_view name :
+       {"scale", "antiquant_scale", "antiquant_offset", "per_token_scale"}) {
+    require(args, args.tensors(name).empty(), name, " needs a weight of integers");
+  }
   const at::Tensor& first = grouping.x[0];
   check_floats(args, "x", first);
   for (const Tensors& operands : {grouping.x, grouping.weight}) {
@@ -225,11 +250,21 @@ void validate_grouped_matmul(Arguments& args) {
   }
   limit(args, grouped_dtype(args, first) == first.scalar_type(),
         "without quantization, output_dtype should be the dtype of x");
+  validate_grouped_bias(args, grouping);
+}
+
+void validate_grouped_matmul(Arguments& args) {
+  const Grouping grouping(args);
+  validate_grouped_options(args, grouping);
+  if (grouping.weight[0].is_floating_point()) {
+    validate_grouped_floats(args, grouping);
+  } else {
+    validate_grouped_quantization(args, grouping);
+  }
   for (const at::Tensor& right : grouping.weight) {
     require(args, !grouping.has_one_result || right.size(-1) == grouping.weight[0].size(-1),
             "with split_item 2 or 3, every weight should have as many columns");
   }
-  validate_grouped_bias(args, grouping);
   if (grouping.list.defined()) {
     require_dtype(args, "group_list", {at::kLong, at::kInt});
     limit_dtype(args, "group_list", {at::kLong});
@@ -237,16 +272,27 @@ void validate_grouped_matmul(Arguments& args) {
   limit_grouping(args, grouping);
 }
 
-/// Consecutive pieces, which need not reach the end.
-Tensors cut(const at::Tensor& tensor, std::int64_t dim, const std::vector<std::int64_t>& sizes) {
-  return tensor.narrow(dim, 0, std::reduce(sizes.begin(), sizes.end()))
-      .split_with_sizes(sizes, dim);
+at::Tensor activated(const Arguments& args, const at::Tensor& product) {
+  constexpr double kFastGeluSlope = 1.702;
+  switch (args.integer("act_type")) {
+    case kRelu:
+      return product.relu();
+    case kTanhGelu:
+      return at::gelu(product, "tanh");
+    case kFastGelu:
+      return product.mul(kFastGeluSlope).sigmoid_().mul_(product);
+    case kSilu:
+      return at::silu(product);
+    default:
+      return product;
+  }
 }
 
 Tensors grouped_matmul(const Arguments& args) {
   const Grouping grouping(args);
   Tensors left = grouping.x;
   Tensors right = grouping.unstacked(grouping.weight);
+  Tensors token_scales = args.tensors("per_token_scale");
   if (grouping.by_inner_axis && !grouping.has_one_result) {
     std::vector<std::int64_t> sizes;
     sizes.reserve(right.size());
@@ -256,32 +302,42 @@ Tensors grouped_matmul(const Arguments& args) {
     left = left[0].split_with_sizes(sizes, 1);
   } else if (grouping.cuts) {
     const std::vector<std::int64_t> sizes = grouping.sizes(args);
-    left = cut(left[0], grouping.by_inner_axis ? 1 : 0, sizes);
-    right = grouping.by_inner_axis ? cut(right[0], 0, sizes) : right;
+    left = cut_into_groups(left[0], grouping.by_inner_axis ? 1 : 0, sizes);
+    right = grouping.by_inner_axis ? cut_into_groups(right[0], 0, sizes) : right;
+    token_scales =
+        token_scales.empty() ? token_scales : cut_into_groups(token_scales[0].flatten(), 0, sizes);
   }
-  const Tensors given_bias = args.tensors("bias");
-  const Tensors bias = given_bias.empty() ? given_bias : grouping.unstacked(given_bias);
+  const bool is_indexed = grouping.list.defined() && grouping.list.dim() == 2;
+  const std::vector<std::int64_t> indices =
+      is_indexed ? to_integers(grouping.list.select(1, 0)) : std::vector<std::int64_t>();
 
-  const at::ScalarType wide = compute_dtype(grouping.x[0]);
+  const at::ScalarType dtype = grouped_dtype(args, grouping.x[0]);
   Tensors products;
-  for (std::size_t group = 0; group < left.size(); ++group) {
-    require(args, left[group].size(-1) == right[group].size(0), "group ", group,
+  for (std::int64_t group = 0; group < std::ssize(left); ++group) {
+    const std::int64_t index = is_indexed ? indices[group] : group;
+    require(args, 0 <= index && index < std::ssize(right), "group_list names weight ", index,
+            ", but there are ", right.size());
+    const auto of_weight = [&](std::string_view name) {
+      return group_member(args.tensors(name), grouping.is_stacked, index);
+    };
+    const Product product{
+        .x = left[group],
+        .weight = right[index],
+        .bias = of_weight("bias"),
+        .scale = of_weight(left[group].is_floating_point() ? "antiquant_scale" : "scale"),
+        .weight_offset = of_weight("antiquant_offset"),
+        .token_scale = group_member(token_scales, /*is_stacked=*/false, group),
+    };
+    require(args, product.has_matching_depth(), "group ", group,
             " cannot be multiplied: its shapes are ", left[group].sizes(), " and ",
-            right[group].sizes());
-    // Most experts get no token in a step of decoding, so do not upcast their weights.
-    const at::Tensor matrix = left[group].numel() > 0
-                                  ? right[group].to(wide)
-                                  : left[group].new_empty({}, wide).expand_as(right[group]);
-    const at::Tensor& product = products.emplace_back(left[group].to(wide).matmul(matrix));
-    if (!bias.empty()) {
-      product.add_(bias[group]);
-    }
+            right[index].sizes());
+    products.push_back(rounded_to(activated(args, product.compute(args, dtype)), dtype));
   }
   if (!grouping.has_one_result) {
     return products;
   }
   const std::vector<c10::SymInt> shape = infer_grouped_matmul(args)[0].sizes;
-  at::Tensor result = grouping.x[0].new_zeros_symint(shape, wide);
+  at::Tensor result = grouping.x[0].new_zeros_symint(shape, dtype);
   const at::Tensor rows = result.flatten(0, -2);
   std::int64_t row = 0;
   for (const at::Tensor& product : products) {
@@ -311,7 +367,8 @@ void define_grouped_matmul() {
         schema(".List", "int[]", "ScalarType? output_dtype=None")}) {
     define({
         .schema = each,
-        .doc = "A list: `x @ weight + bias` for each group of rows, or of the inner axis.",
+        .doc = "A list: `x @ weight + bias` for each group of rows, or of the inner axis. `x` and "
+               "`weight` may be quantized.",
         .infer = infer_grouped_matmul,
         .validate = validate_grouped_matmul,
         .compute = grouped_matmul,

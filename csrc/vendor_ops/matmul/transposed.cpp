@@ -1,0 +1,104 @@
+// Sources: Ascend/op-plugin, op_plugin/ops/opapi/TransposeBatchMatMulKernelNpuOpApi.cpp, and
+// docs/zh/custom_APIs/torch_npu/torch_npu-npu_transpose_batchmatmul.md.
+
+#include "vendor_ops/matmul/transposed.h"
+
+#include <algorithm>
+#include <array>
+
+#include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/product.h"
+
+namespace foothill::vendor_ops {
+namespace {
+
+constexpr std::array<std::int64_t, 3> kUnpermuted = {0, 1, 2};
+constexpr std::array<std::int64_t, 3> kRowsFirst = {1, 0, 2};
+
+std::vector<std::int64_t> operand_order(const Arguments& args, std::string_view name) {
+  const std::vector<std::int64_t> order = args[name].isNone()
+                                              ? std::vector(kUnpermuted.begin(), kUnpermuted.end())
+                                              : args.integers(name);
+  require(args, std::ranges::is_permutation(order, kUnpermuted), name,
+          " should be an order of 0, 1 and 2, but got ", c10::IntArrayRef(order));
+  return order;
+}
+
+Shapes infer_transposed_matmul(const Arguments& args) {
+  const bool is_quantized = !args["scale"].isNone();
+  Shape shape = transposed_product_shape(
+      args, "input", "weight", is_quantized ? at::kChar : args.tensor("input").scalar_type());
+  if (is_quantized) {
+    require(args, args.integer("batch_split_factor", 1) == 1,
+            "with a scale, batch_split_factor should be 1");
+    shape.sizes = {shape.sizes[0], 1, shape.sizes[1] * shape.sizes[2]};
+  }
+  return {shape};
+}
+
+void validate_transposed_matmul(Arguments& args) {
+  const at::Tensor x = args.tensor("input").permute(operand_order(args, "perm_x1"));
+  const at::Tensor weight = args.tensor("weight").permute(operand_order(args, "perm_x2"));
+  require(args, x.size(0) == weight.size(0) && x.size(2) == weight.size(1),
+          "after permuting, input has shape ", x.sizes(), " and weight ", weight.sizes(),
+          ", which cannot be multiplied");
+  require(args, args["perm_y"].isNone() || std::ranges::equal(args.integers("perm_y"), kRowsFirst),
+          "perm_y should be [1, 0, 2]");
+  const std::int64_t columns = x.size(0) * weight.size(2);
+  require(args, columns % args.integer("batch_split_factor", 1) == 0,
+          "batch_split_factor should divide the ", columns, " columns of all batches");
+  require_shape(args, "scale", {columns});
+  require_dtype(args, "scale", {at::kLong, at::kUInt64});
+  check_floats(args, "input");
+  limit_dtype(args, "weight", {x.scalar_type()});
+  limit(args, args["bias"].isNone(), "the card does not take a bias");
+}
+
+Tensors transposed_matmul(const Arguments& args) {
+  const at::Tensor product =
+      upcast(args.tensor("input"))
+          .permute(operand_order(args, "perm_x1"))
+          .bmm(upcast(args.tensor("weight")).permute(operand_order(args, "perm_x2")));
+  if (const at::Tensor bias = args.tensor("bias"); bias.defined()) {
+    product.add_(bias);
+  }
+  const at::Tensor rows = product.transpose(0, 1).flatten(1);
+  if (const at::Tensor scale = args.tensor("scale"); scale.defined()) {
+    return {rounded_to(rows.mul(unpacked_scale(scale)).add_(unpacked_offset(scale)), at::kChar)};
+  }
+  const std::int64_t parts = args.integer("batch_split_factor", 1);
+  return {rows.unflatten(1, {parts, rows.size(1) / parts}).transpose(0, 1)};
+}
+
+void define_transposed_matmul() {
+  define({
+      .schema = "npu_transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, "
+                "Tensor? scale=None, int[]? perm_x1=None, int[]? perm_x2=None, "
+                "int[]? perm_y=None, int? batch_split_factor=1) -> Tensor",
+      .doc = "The batched product of the permuted operands, as `[rows, batch, columns]`.",
+      .chips = a2_and_later(),
+      .infer = infer_transposed_matmul,
+      .validate = validate_transposed_matmul,
+      .compute = transposed_matmul,
+  });
+}
+
+const Registration kTransposedMatmul(define_transposed_matmul);
+
+}  // namespace
+
+Shape transposed_product_shape(const Arguments& args, std::string_view left, std::string_view right,
+                               at::ScalarType dtype) {
+  require_rank(args, left, 3);
+  require_rank(args, right, 3);
+  const std::vector<std::int64_t> order = operand_order(args, "perm_x1");
+  const c10::SymInt batch = args.tensor(left).sym_size(order[0]);
+  const c10::SymInt rows = args.tensor(left).sym_size(order[1]);
+  const c10::SymInt columns = args.tensor(right).sym_size(operand_order(args, "perm_x2")[2]);
+  const std::int64_t parts = args.integer("batch_split_factor", 1);
+  require(args, parts > 0, "batch_split_factor should be positive, but got ", parts);
+  return parts == 1 ? Shape({rows, batch, columns}, dtype)
+                    : Shape({parts, rows, batch * columns / parts}, dtype);
+}
+
+}  // namespace foothill::vendor_ops

@@ -1,0 +1,156 @@
+// The step of latent attention (MLA) that fills its two caches.
+// Sources: Ascend/op-plugin, docs/zh/custom_APIs/torch_npu/torch_npu-npu_kv_rmsnorm_rope_cache.md,
+// and op_plugin/ops/opapi/KvRmsNormRopeCacheNpuOpApi.cpp.
+
+#include "vendor_ops/cache/paged.h"
+#include "vendor_ops/framework/checks.h"
+#include "vendor_ops/norm/norm.h"
+#include "vendor_ops/quant/quantization.h"
+#include "vendor_ops/rope/rotation.h"
+
+namespace foothill::vendor_ops {
+namespace {
+
+/// The arguments that belong to one of the two caches.
+struct LatentPart {
+  std::string_view cache;
+  std::string_view scale;
+  std::string_view offset;
+};
+constexpr LatentPart kRopePart{"k_cache", "k_rope_scale", "k_rope_offset"};
+constexpr LatentPart kNormedPart{"ckv_cache", "c_kv_scale", "c_kv_offset"};
+
+/// In the mode "Norm", each sequence has a block of its own.
+PagedCache latent_cache(const Arguments& args, const LatentPart& part) {
+  const std::string& mode = args.text("cache_mode");
+  if (mode.ends_with("NZ")) {
+    return PagedCache::nz_in_plain_shape(args, part.cache);
+  }
+  return {args, part.cache,
+          mode == "Norm" ? PagedCache::PlaceAxis::kLastButOne : PagedCache::PlaceAxis::kSecond};
+}
+
+/// How many consecutive tokens share an element of `index`.
+std::int64_t tokens_in_an_index(const Arguments& args, const PagedCache& cache) {
+  return args.text("cache_mode").starts_with("PA_BLK") ? cache.block_size() : 1;
+}
+
+std::vector<std::int64_t> latent_slots(const Arguments& args, const PagedCache& cache) {
+  const at::Tensor kv = args.tensor("kv");
+  const std::vector<std::int64_t> index = args.integers("index");
+  const std::int64_t run = tokens_in_an_index(args, cache);
+  const std::int64_t runs = (kv.size(2) + run - 1) / run;
+  const bool is_paged = args.text("cache_mode") != "Norm";
+  std::vector<std::int64_t> slots;
+  for (std::int64_t batch = 0; batch < kv.size(0); ++batch) {
+    for (std::int64_t token = 0; token < kv.size(2); ++token) {
+      const std::int64_t first = index[(batch * runs) + (token / run)];
+      slots.push_back(first < 0 ? -1
+                                : first + (is_paged ? token % run : batch * cache.block_size()));
+    }
+  }
+  return slots;
+}
+
+Shapes infer_latent_cache(const Arguments& args) {
+  require_rank(args, "kv", 4);
+  require_rank(args, "gamma", 1);
+  require_rank(args, "cos", 4);
+  Shapes shapes(2, Shape(args.tensor("kv")));
+  shapes[0].sizes[3] = args.tensor("cos").sym_size(3);
+  shapes[1].sizes[3] = args.tensor("gamma").sym_size(0);
+  return shapes;
+}
+
+void validate_latent_part(const Arguments& args, const LatentPart& part, std::int64_t width) {
+  const at::Tensor kv = args.tensor("kv");
+  const PagedCache cache = latent_cache(args, part);
+  require(args, cache.token_numel() == width, part.cache, " of shape ",
+          args.tensor(part.cache).sizes(), " should hold tokens of width ", width, " in the mode ",
+          args.text("cache_mode"));
+  require_dtype(args, part.cache, {args[part.scale].isNone() ? kv.scalar_type() : at::kChar});
+  require_numel(args, part.scale, {width, 1});
+  require_numel(args, part.offset, {width, 1});
+  const std::int64_t run = tokens_in_an_index(args, cache);
+  require_numel(args, "index", {kv.size(0) * ((kv.size(2) + run - 1) / run)});
+}
+
+void validate_latent_cache(Arguments& args) {
+  not_implemented_with(args, {"v"});
+  require_one_of(args, "cache_mode",
+                 {"Norm", "PA", "PA_BNSD", "PA_NZ", "PA_BLK_BNSD", "PA_BLK_NZ"});
+  const at::Tensor kv = args.tensor("kv");
+  const at::Tensor cos = args.tensor("cos");
+  const std::int64_t normed = args.tensor("gamma").size(0);
+  const std::int64_t turned = cos.size(3);
+  check_halves(args, "kv");
+  require_shape(args, "kv", {kv.size(0), 1, kv.size(2), normed + turned});
+  require_shape(args, "cos", {kv.size(0), 1, cos.size(2) == 1 ? 1 : kv.size(2), turned});
+  require_shape(args, "sin", cos.sizes());
+  require(args, turned > 0 && turned % 2 == 0, "cos should have an even width");
+  check_indices(args, "index", at::kLong);
+  for (const std::string_view name : {"gamma", "cos", "sin"}) {
+    limit_dtype(args, name, {kv.scalar_type()});
+  }
+  validate_latent_part(args, kRopePart, turned);
+  validate_latent_part(args, kNormedPart, normed);
+  limit(args, (normed == 512 && turned == 64) || runs_on({&chip::k950}),
+        "gamma should have 512 elements and cos 64 columns, but got ", normed, " and ", turned);
+}
+
+void store_latent_part(const Arguments& args, const LatentPart& part, at::Tensor rows) {
+  if (const at::Tensor scale = args.tensor(part.scale); scale.defined()) {
+    rows = rows.mul(scale.flatten());
+    const at::Tensor offset = args.tensor(part.offset);
+    rows = kInt8Target.round(offset.defined() ? rows.add_(offset.flatten()) : rows);
+  }
+  const PagedCache cache = latent_cache(args, part);
+  cache.store(args, rows, latent_slots(args, cache));
+}
+
+Tensors fill_latent_cache(const Arguments& args) {
+  const at::Tensor kv = args.tensor("kv");
+  const at::Tensor gamma = args.tensor("gamma");
+  const at::Tensor normed = rms_normalize(args, kv.narrow(3, 0, gamma.size(0)), gamma)[0];
+  const at::Tensor turned =
+      deinterleaved_rope(kv.slice(3, gamma.size(0)), args.tensor("cos"), args.tensor("sin"));
+  store_latent_part(args, kRopePart, turned);
+  store_latent_part(args, kNormedPart, normed);
+  if (!args.flag("is_output_kv")) {  // A card leaves them uninitialised.
+    return {turned.zero_(), normed.zero_()};
+  }
+  return {turned, normed};
+}
+
+template <const LatentPart& Part>
+rules::Selection latent_slots_of(c10::ArrayRef<c10::IValue> values) {
+  const Arguments args = arguments_of("npu_kv_rmsnorm_rope_cache", values);
+  const PagedCache cache = latent_cache(args, Part);
+  return cache.at_slots(latent_slots(args, cache));
+}
+
+void define_latent_cache() {
+  define({
+      // The vendor's schema does not mark the two arguments that it writes and returns.
+      .schema = "npu_kv_rmsnorm_rope_cache(Tensor kv, Tensor gamma, Tensor cos, Tensor sin, "
+                "Tensor index, Tensor(a!) k_cache, Tensor(b!) ckv_cache, *, "
+                "Tensor? k_rope_scale=None, Tensor? c_kv_scale=None, Tensor? k_rope_offset=None, "
+                "Tensor? c_kv_offset=None, Tensor? v=None, float epsilon=1e-5, "
+                "str cache_mode='Norm', bool is_output_kv=False) "
+                "-> (Tensor(a!), Tensor(b!), Tensor, Tensor)",
+      .doc = "Writes the RMS norm of the first columns of `kv` to `ckv_cache`, and the rest, as by "
+             "`npu_interleave_rope`, to `k_cache`. With `is_output_kv`, it also returns both.",
+      .chips = a2_and_later(),
+      .infer = infer_latent_cache,
+      .validate = validate_latent_cache,
+      .compute = fill_latent_cache,
+      .accesses = rules::Op()
+                      .indexes("k_cache", latent_slots_of<kRopePart>)
+                      .indexes("ckv_cache", latent_slots_of<kNormedPart>),
+  });
+}
+
+const Registration kLatentCache(define_latent_cache);
+
+}  // namespace
+}  // namespace foothill::vendor_ops

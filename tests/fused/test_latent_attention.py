@@ -1,0 +1,49 @@
+"""The cache modes of the ops that prepare latent attention."""
+
+import inference_formulas as formulas
+import pytest
+import torch
+import torch_npu
+from fused_cases import assert_near, on_cpu_in_float64, races
+from rope_cases import BLOCK, LATENT, ROPE, latent_cache_row, tables
+
+
+def test_an_nz_cache_in_a_plain_shape_is_written_by_tiles():
+    case = latent_cache_row("PA_NZ")
+    arguments = case.on_device()
+    expected = case.formula(*on_cpu_in_float64(arguments))
+    assert_near(case.op(*arguments), expected, torch.half)
+    arguments[4].fill_(-1)[0] = BLOCK + 2
+    tiles = arguments[-1].view(4, LATENT // 16, BLOCK, 16)
+    touched = [
+        races(lambda: case.op(*arguments), tiles[1, 5, place].clone) for place in range(BLOCK)
+    ]
+    assert touched == [False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("mode", "index", "slots"),
+    [
+        ("Norm", [[0, 1, 2, 3, 7], [6, 5, 4, -1, 1]], [0, 1, 2, 3, 7, 14, 13, 12, -1, 9]),
+        ("PA_BLK_BNSD", [8, 0, 4, 12], [8, 9, 10, 11, 0, 4, 5, 6, 7, 12]),
+    ],
+)
+def test_indices_by_sequence_and_by_block_into_an_int8_cache(mode, index, slots):
+    kv, gamma = torch.randn(2, 1, 5, LATENT + ROPE).half(), torch.ones(LATENT).half()
+    cos, sin = (each.half() for each in tables(2, 1, 5))
+    shape = (2, 1, 8) if mode == "Norm" else (4, BLOCK, 1)
+    caches = torch.zeros(*shape, ROPE).half(), torch.zeros(*shape, LATENT, dtype=torch.int8)
+    results = torch_npu.npu_kv_rmsnorm_rope_cache(
+        *(each.npu() for each in (kv, gamma, cos, sin, torch.tensor(index), *caches)),
+        c_kv_scale=torch.full([LATENT], 30.0).npu(),
+        cache_mode=mode,
+    )
+    turned = formulas.interleave_rope(kv[..., LATENT:].float(), cos.float(), sin.float())
+    normed = formulas.to_int8(formulas.rms_norm(kv[..., :LATENT].float(), gamma.float(), 1e-5) * 30)
+    expected = [
+        formulas.stored(cache.view(1, 16, -1), part.flatten(0, 2), torch.tensor(slots)).view_as(
+            cache
+        )
+        for cache, part in zip(caches, (turned, normed), strict=True)
+    ]
+    assert_near(results[:2], expected, torch.half, slack=1)
