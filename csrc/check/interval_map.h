@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <map>
+#include <memory>
 #include <utility>
 
 #include "check/footprint.h"
@@ -52,7 +54,15 @@ class IntervalMap {
   /// Does what `erase` does from `entry` on, and returns the first entry that ends after `range`.
   Entries::iterator cut(Entries::iterator entry, Range range, Tick done);
 
+  /// The slot of `recent_` for an entry that ends there.
+  Entries::value_type*& recent(Address end);
+
+  static constexpr unsigned kRecentBits = 12;
+
   Entries by_end_;
+  /// A cache of entries by a hash of their end, since a walk down a large tree misses the
+  /// processor's caches at each level. A small map has none.
+  std::unique_ptr<std::array<Entries::value_type*, 1U << kRecentBits>> recent_;
 };
 
 }  // namespace foothill::check

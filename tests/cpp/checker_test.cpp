@@ -2,10 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <bitset>
 #include <random>
 #include <vector>
+
+#include "check/interval_map.h"
 
 namespace foothill::check {
 namespace {
@@ -128,6 +131,33 @@ TEST(Checker, AgreesWithABruteForceModel) {
   for (unsigned seed = 1; seed <= 100'000; ++seed) {
     ASSERT_NO_FATAL_FAILURE(compare_with_model(seed));
   }
+}
+
+// Large enough for the map's cache, which the programs above never reach.
+TEST(IntervalMap, AgreesWithAnArrayWhenItIsLarge) {
+  constexpr Address kSize = 4096;
+  Dice dice(1);
+  IntervalMap map;
+  std::vector<Tick> expected(kSize);
+  for (Tick tick = 1; tick <= 50'000; ++tick) {
+    const Address begin = dice.below(kSize - 4);
+    const Range range{.begin = begin, .end = begin + 1 + dice.below(4)};
+    const bool erases = dice.below(5) == 0;
+    if (erases) {
+      map.erase(range, tick);
+    } else {
+      map.assign(range, {.tick = tick});
+    }
+    std::fill(expected.begin() + range.begin, expected.begin() + range.end, erases ? 0 : tick);
+    if (tick % 500 == 0) {
+      std::vector<Tick> found(kSize);
+      map.for_each_in(Footprint({.begin = 0, .end = kSize}), [&](Range run, const Record& record) {
+        std::fill(found.begin() + run.begin, found.begin() + run.end, record.tick);
+      });
+      ASSERT_EQ(found, expected) << "tick " << tick;
+    }
+  }
+  EXPECT_GT(map.size(), 1000U);
 }
 
 TEST(Checker, AnAccessSomewhereRacesOnlyWithAnAccessToAll) {
