@@ -26,7 +26,21 @@ inline constexpr auto kUnsupportedLayouts = [] {
   });
 }();
 
-/// Throws NotImplementedError for the keys of such a tensor.
-void refuse_unless_dense(c10::DispatchKeySet keys);
+/// The slow path of `refuse_unless_dense`.
+void refuse_layout(c10::DispatchKeySet keys);
+
+/// Throws NotImplementedError for the keys of such a tensor. Every argument of every op comes here.
+inline void refuse_unless_dense(c10::DispatchKeySet keys) {
+  constexpr c10::DispatchKeySet kRefused = [] {
+    c10::DispatchKeySet all;
+    for (const UnsupportedLayout& layout : kUnsupportedLayouts) {
+      all = all | c10::DispatchKeySet(layout.functionality);
+    }
+    return all;
+  }();
+  if ((keys.raw_repr() & kRefused.raw_repr()) != 0) [[unlikely]] {
+    refuse_layout(keys);
+  }
+}
 
 }  // namespace foothill::execute
