@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from types import ModuleType
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,14 +14,27 @@ from torch.utils._device import DeviceContext
 from torch.utils.checkpoint import CheckpointError
 
 
-def accelerators_in_use(tensors: Iterable[Tensor]) -> set[torch.device]:
+class Accelerator(NamedTuple):
+    """A device, in the parts that every checkpoint needs. PyTorch is slow to give them."""
+
+    type: str
+    module: ModuleType
+    number: int
+
+
+@cache
+def _accelerator(device: torch.device) -> Accelerator:
+    return Accelerator(device.type, torch.get_device_module(device.type), device.index or 0)
+
+
+def accelerators_in_use(tensors: Iterable[Tensor]) -> set[Accelerator]:
     """The devices of `tensors`, and the current accelerator if it has been initialised."""
-    devices = {tensor.device for tensor in tensors if not (tensor.is_cpu or tensor.is_meta)}
-    accelerator = torch.accelerator.current_accelerator()
-    if accelerator is not None:
-        module = torch.get_device_module(accelerator.type)
+    devices = {_accelerator(each.device) for each in tensors if not (each.is_cpu or each.is_meta)}
+    current = torch.accelerator.current_accelerator()
+    if current is not None:
+        kind, module, _ = _accelerator(current)
         if hasattr(module, "is_initialized") and module.is_initialized():
-            devices.add(torch.device(accelerator.type, module.current_device()))
+            devices.add(Accelerator(kind, module, module.current_device()))
     return devices
 
 
@@ -27,23 +43,21 @@ class RandomState:
 
     __slots__ = ("_cpu", "_devices")
 
-    def __init__(self, devices: Iterable[torch.device]) -> None:
+    def __init__(self, devices: Iterable[Accelerator]) -> None:
         self._cpu = torch.default_generator.get_state()
-        self._devices = {
-            device: torch.get_device_module(device.type).get_rng_state(device) for device in devices
-        }
+        self._devices = [(each, each.module.get_rng_state(each.number)) for each in devices]
 
     def restore(self) -> None:
         """Set the generators back to this state."""
         torch.default_generator.set_state(self._cpu)
-        for device, state in self._devices.items():
-            torch.get_device_module(device.type).set_rng_state(state, device)
+        for device, state in self._devices:
+            device.module.set_rng_state(state, device.number)
 
 
 class CallState:
     """Random state, autocast and the default device, as they are on construction."""
 
-    def __init__(self, devices: set[torch.device], preserve_rng_state: bool) -> None:
+    def __init__(self, devices: set[Accelerator], preserve_rng_state: bool) -> None:
         self._devices = devices
         self._preserve_rng_state = preserve_rng_state
         self._random_state = self.random_state()

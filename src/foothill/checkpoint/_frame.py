@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.checkpoint import CheckpointError
 
 from foothill._compat.autograd import early_stop_setting, in_graph_exec_group
-from foothill.checkpoint._call_state import CallState, accelerators_in_use
+from foothill.checkpoint._call_state import Accelerator, CallState, accelerators_in_use
 from foothill.checkpoint._eager import eager_hook
 from foothill.checkpoint._forward import ForwardPass
 from foothill.checkpoint._options import Options
@@ -48,7 +48,7 @@ def run_checkpointed(
 
 
 def _check_replayable(
-    tensors: list[Tensor], versions: list[int], devices: set[torch.device], options: Options
+    tensors: list[Tensor], versions: list[int], devices: set[Accelerator], options: Options
 ) -> None:
     if [version_of(tensor) for tensor in tensors] != versions:
         raise CheckpointError(
