@@ -35,7 +35,7 @@ _AS_FOR_A_CARD = {"layout_optimization": False}
 
 
 class _KernelGroup(cpp.KernelGroup):
-    def call_kernel(self, wrapper: Any, kernel_name: str) -> None:
+    def call_kernel(self, wrapper: Any, kernel_name: str, **_for_debugging: Any) -> None:
         _, names, types = self.args.cpp_argdefs()
         uses, parts = "", ""
         for place, (name, type_) in enumerate(zip(names, types, strict=True)):
