@@ -11,9 +11,9 @@ from torch._dynamo.backends import registry
 
 
 def _compile(
-    module: torch.fx.GraphModule, inputs: Sequence[Any], *, replay: bool, **options: Any
+    module: torch.fx.GraphModule, inputs: Sequence[Any], *, replay: bool, **keywords: Any
 ) -> Callable[..., Any]:
-    """Compiles a graph, for replay if `replay`. The vendor's `options` have no effect here."""
+    """Compiles a graph, for replay if `replay`. Of the options, only `force_eager` counts."""
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch._aot_autograd.utils import make_boxed_func
 
@@ -22,6 +22,8 @@ def _compile(
 
     if streams.are_used(module):
         return streams.as_traced(module)
+    if (keywords.get("options") or {}).get("force_eager"):
+        return module.forward  # Tracing it once more would take most of vLLM's start.
 
     def run(graph: torch.fx.GraphModule, _inputs: Sequence[Any]) -> Any:
         written = in_place.restore(graph)

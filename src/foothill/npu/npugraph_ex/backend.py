@@ -79,8 +79,9 @@ class _NpuFxCompiler:
         return self._get_compiled_gm(module, inputs)
 
     def _get_compiled_gm(self, gm: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
-        backend = torch._dynamo.lookup_backend("npu" if self.config.force_eager else "npugraph_ex")
-        return _CompiledFxGraph(backend(gm, list(example_inputs)))
+        backend: Any = torch._dynamo.lookup_backend("npugraph_ex")
+        options = {"force_eager": self.config.force_eager}
+        return _CompiledFxGraph(backend(gm, list(example_inputs), options=options))
 
 
 def get_npu_backend(
