@@ -13,6 +13,7 @@ CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
 .PHONY: demo test lint lint-standalone format test-cpp test-python test-slow test-sanitizers
+.PHONY: test-triton
 .PHONY: test-versions test-aarch64 benchmark schema coverage-page develop clean
 
 demo: .venv/built
@@ -46,6 +47,13 @@ test-python: develop
 
 test-slow: develop
 	OMP_NUM_THREADS=1 pytest -n $(JOBS) -m slow
+
+# Apart from .venv, where PyTorch would import Triton in each process that compiles.
+TRITON ?= 3.6.0
+test-triton: develop
+	test -d build/triton/$(TRITON) || \
+	  $(PIP) --no-deps --target build/triton/$(TRITON) triton==$(TRITON) ml_dtypes
+	PYTHONPATH=build/triton/$(TRITON) OMP_NUM_THREADS=1 pytest tests/kernels
 
 test-sanitizers: develop
 	tools/test-sanitizers

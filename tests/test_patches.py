@@ -11,13 +11,15 @@ import foothill
 from foothill._cli import patch_list
 
 PATCHES = patch_list.every_patch()
+# tests/kernels holds Triton's patches to the registry.
+OF_PYTORCH = [patch for patch in PATCHES if not patch.targets[0].startswith("triton.")]
 
 
 @pytest.fixture(scope="module")
 def observed(command, tmp_path_factory):
     disabled = tmp_path_factory.mktemp("patches") / "disabled.json"
     disabled.write_text("{}")
-    modules = dict.fromkeys(patch.after for patch in PATCHES if patch.after)
+    modules = dict.fromkeys(patch.after for patch in OF_PYTORCH if patch.after)
     modules |= dict.fromkeys(
         ["torch._inductor.codegen.cpp", "torch._inductor.codegen.cpu_device_op_overrides"]
     )
@@ -39,7 +41,7 @@ def test_a_patch_outside_the_registry_is_noticed(observed):
 
 def test_every_patch_changes_what_it_declares(observed):
     seen = {name for occasion in observed.values() for name in occasion["patches"]}
-    assert {patch.function.__name__ for patch in PATCHES} - seen == set()
+    assert {patch.function.__name__ for patch in OF_PYTORCH} - seen == set()
 
 
 def test_only_the_registry_waits_for_imports():

@@ -24,6 +24,7 @@ void bind_vendor_ops(pybind11::module_& module);
 void bind_findings(pybind11::module_& module);
 void bind_interpreter(pybind11::module_& module);
 void bind_compiled_kernels(pybind11::module_& module);
+void bind_interpreted_kernels(pybind11::module_& module);
 
 /// Hands the graphs to PyTorch, for `torch.accelerator.Graph`.
 void install_accelerator_graph();

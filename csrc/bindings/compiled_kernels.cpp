@@ -4,10 +4,11 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <bit>
-#include <memory>
 #include <string_view>
+#include <utility>
 
 #include "bindings/bindings.h"
+#include "bindings/keep.h"
 #include "execute/access.h"
 #include "execute/alias.h"
 #include "runtime/base/context.h"
@@ -22,11 +23,7 @@ namespace py = pybind11;
 
 /// A Python call that can be kept, made and dropped without holding the GIL.
 runtime::NodePtr as_node(py::object call) {
-  const std::shared_ptr<PyObject> kept(call.release().ptr(), [](PyObject* object) {
-    const py::gil_scoped_acquire gil;
-    Py_DECREF(object);
-  });
-  return runtime::make_node([kept](c10::Stream /*stream*/) {
+  return runtime::make_node([kept = keep(std::move(call))](c10::Stream /*stream*/) {
     const py::gil_scoped_acquire gil;
     py::handle(kept.get())();
   });

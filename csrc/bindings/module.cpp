@@ -12,4 +12,5 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_findings(module);
   foothill::bindings::bind_host_access(module);
   foothill::bindings::bind_interpreter(module);
+  foothill::bindings::bind_interpreted_kernels(module);
 }

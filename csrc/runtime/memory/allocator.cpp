@@ -242,6 +242,16 @@ bool is_mapped(const void* data, std::size_t bytes) {
   });
 }
 
+std::span<const std::byte> allocation_at(const void* data) {
+  const Lock lock;
+  for (const auto& [start, block] : memory().blocks) {
+    if (data >= start && data < block->data + block->requested) {
+      return {static_cast<const std::byte*>(start), block->requested};
+    }
+  }
+  return {};
+}
+
 std::uint64_t segments_released() {
   const Lock lock;
   return DeviceMemory::segments_released();

@@ -2,6 +2,8 @@
 
 #include <c10/core/StorageImpl.h>
 
+#include <cstddef>
+#include <span>
 #include <vector>
 
 #include "torch_adapter/device_allocator.h"
@@ -28,6 +30,8 @@ c10::DeviceIndex device_of(const void* data);
 
 /// Whether the bytes lie in a segment that the allocator holds, free or not.
 bool is_mapped(const void* data, std::size_t bytes);
+/// The bytes that were asked for, of the allocation that `data` points into, or none. It is slow.
+std::span<const std::byte> allocation_at(const void* data);
 /// How many segments have gone back to the driver, ever.
 std::uint64_t segments_released();
 

@@ -17,9 +17,9 @@ _VENDOR_PACKAGES = ("torch.npu.", "torch_npu.")
 _OWN_PACKAGES = ("foothill.", "torch_npu.")
 
 
-def message(name: str) -> str:
+def message(name: str, page: str = "coverage") -> str:
     """The error text for a vendor's name that Foothill does not have."""
-    return f"foothill does not implement {name}. Its docs/coverage.md lists the names that it has."
+    return f"foothill does not implement {name}. Its docs/{page}.md lists the names that it has."
 
 
 class Member:

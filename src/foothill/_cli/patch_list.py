@@ -15,6 +15,7 @@ _DECLARING_MODULES = (
     "foothill.distributed._patches",
     "foothill.compiler.patches",
     "foothill.compiler.in_place",
+    "foothill.triton.patches",
     "foothill._compat.cuda_alias",
     "foothill._compat.pytorch_tests",
     "foothill.suite.retarget.disabled_list",

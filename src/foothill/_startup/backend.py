@@ -126,6 +126,7 @@ def _register() -> None:
     from foothill.compiler import patches as compiler_patches
     from foothill.distributed import _patches as distributed_patches
     from foothill.npu import _patches as npu_patches
+    from foothill.triton import patches as triton_patches
 
     # A finding names the innermost frame that is in none of these.
     for package in (Path(torch.__file__).parent, Path(__file__).parents[1]):
@@ -137,7 +138,7 @@ def _register() -> None:
         _C.add_known_finding(*finding)
     _C.install()
     PATCHES.apply()
-    for layer in (npu_patches, distributed_patches, compiler_patches):
+    for layer in (npu_patches, distributed_patches, compiler_patches, triton_patches):
         layer.PATCHES.apply()
     missing.explain()
     atexit.register(_C.drain_device_threads)
