@@ -44,6 +44,15 @@ def without_gradients(op, formula, arguments, dtypes=HALVES, **fields):
     return Case(op, formula, arguments, (), dtypes, **fields)
 
 
+def scales(*shape):
+    """Positive float32, which keeps its dtype in every test."""
+    return torch.rand(shape) / 16 + 1 / 64
+
+
+def int8(*shape):
+    return torch.randint(-128, 128, shape, dtype=torch.int8)
+
+
 def int32(values):
     return torch.tensor(values, dtype=torch.int32)
 

@@ -3,16 +3,7 @@
 import inference_formulas as formulas
 import torch
 import torch_npu
-from fused_rows import FLOATS, normal, without_gradients
-
-
-def scales(*shape):
-    """Positive float32, which keeps its dtype in every test."""
-    return torch.rand(shape) / 16 + 1 / 64
-
-
-def int8(*shape):
-    return torch.randint(-128, 128, shape, dtype=torch.int8)
+from fused_rows import FLOATS, int8, normal, scales, without_gradients
 
 
 def int4(*shape):
@@ -49,6 +40,17 @@ def norm_dynamic_quant_formula(x1, x2, gamma, smooth1, smooth2, beta):
     normed = formulas.rms_norm(x1 + x2, gamma) + beta
     (y1, scale1), (y2, scale2) = (formulas.dynamic_quant(normed * s) for s in (smooth1, smooth2))
     return y1, y2, x1 + x2, scale1, scale2
+
+
+def block_quant_formula(x):
+    parts = [formulas.dynamic_quant(block) for block in x.split(128, 1)]
+    return torch.cat([part[0] for part in parts], 1), torch.stack([part[1] for part in parts], 1)
+
+
+def kronecker_formula(x, left, right):
+    rows = x.flatten(1) @ torch.kron(left.T.contiguous(), right)
+    scale = rows.abs().amax(1) * 0.9 / 7
+    return formulas.pack_int4((rows / scale.unsqueeze(1)).round().clamp(-8, 7).view(x.shape)), scale
 
 
 CASES = {
@@ -137,5 +139,14 @@ CASES = {
         lambda x, weight: torch.einsum("mbk,bkn->mbn", x, weight),
         lambda n: [normal(n, 3, 16), normal(3, 16, 16) / 4],
         FLOATS,
+    ),
+    "dynamic_block_quant": without_gradients(
+        torch_npu.npu_dynamic_block_quant, block_quant_formula, lambda n: [normal(n, 130)], slack=1
+    ),
+    "kronecker_quant": without_gradients(
+        lambda *tensors: torch_npu.npu_kronecker_quant(*tensors, 0.9),
+        kronecker_formula,
+        # Whole numbers, whose products are exact in float32.
+        lambda n: [int4(n, 2, 8).double(), int4(2, 2).double(), int4(8, 8).double()],
     ),
 }

@@ -80,6 +80,46 @@ def latent_cache_row(mode):
     )
 
 
+def prolog_arguments(n):
+    """Tokens of width 8, a query of rank 6 with 2 heads of 3, and a latent key of width 16."""
+    weights = [
+        normal(8, 6),
+        normal(6, 2 * (3 + ROPE)) / 4,
+        normal(2, 3, 16),
+        normal(8, 16 + ROPE) / 4,
+    ]
+    cos, sin = tables(n)
+    caches = normal(4, BLOCK, 1, 16), normal(4, BLOCK, 1, ROPE)
+    return [
+        normal(n, 8),
+        *weights,
+        normal(6),
+        normal(16),
+        sin,
+        cos,
+        torch.randperm(4 * BLOCK)[:n],
+        *caches,
+    ]
+
+
+def prolog_formula(x, down, up, absorb, to_key, query_gamma, key_gamma, sin, cos, slots, *caches):
+    heads = (formulas.rms_norm(x @ down, query_gamma, 1e-5) @ up).unflatten(1, (2, -1))
+    latent, rope = (x @ to_key).unsqueeze(1).split([16, ROPE], -1)
+    angles = cos.unsqueeze(1), sin.unsqueeze(1)
+    return (
+        torch.einsum("tnd,ndc->tnc", heads[..., :3], absorb),
+        formulas.interleave_rope(heads[..., 3:], *angles),
+        formulas.stored(caches[0], formulas.rms_norm(latent, key_gamma, 1e-5), slots),
+        formulas.stored(caches[1], formulas.interleave_rope(rope, *angles), slots),
+    )
+
+
+def prolog_v3(*tensors):
+    *others, slots, kv_cache, kr_cache = tensors
+    results = torch_npu.npu_mla_prolog_v3(*others, kv_cache, kr_cache, cache_index=slots)
+    return *results[:2], kv_cache, kr_cache
+
+
 CASES = {
     "mrope": by_position_row(mrope(mrope_section=[0, 0, 0])),
     "mrope in sections": by_position_row(
@@ -108,4 +148,13 @@ CASES = {
         lambda n: [normal(n, 2, 1, ROPE), *tables(n, 1, 1)],
     ),
     "kv_rmsnorm_rope_cache": latent_cache_row("PA"),
+    "mla_prolog_v2": without_gradients(
+        lambda *tensors: torch_npu.npu_mla_prolog_v2(*tensors)[:4],
+        prolog_formula,
+        prolog_arguments,
+        (torch.bfloat16,),
+    ),
+    "mla_prolog_v3": without_gradients(
+        prolog_v3, prolog_formula, prolog_arguments, (torch.bfloat16,)
+    ),
 }

@@ -80,6 +80,8 @@ def test_every_op_has_a_row_or_is_the_backward_of_one():
     for row in ONE_OF_EACH:
         if definition_of(row).gradients:
             reached |= {definition.name for definition, _ in kernel_calls(row)}
+    # test_ascend950_ops.py has the ops that no emulated chip runs.
+    reached |= {name for name in DEFINITIONS if definition_of(name).chips == ["Ascend950"]}
     assert DEFINITIONS.keys() - reached == set(), "add a row to fused_cases.py"
 
 

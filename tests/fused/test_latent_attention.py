@@ -5,7 +5,16 @@ import pytest
 import torch
 import torch_npu
 from fused_cases import assert_near, on_cpu_in_float64, races
-from rope_cases import BLOCK, LATENT, ROPE, latent_cache_row, tables
+from fused_rows import int8, scales
+from rope_cases import (
+    BLOCK,
+    LATENT,
+    ROPE,
+    latent_cache_row,
+    prolog_arguments,
+    prolog_formula,
+    tables,
+)
 
 
 def test_an_nz_cache_in_a_plain_shape_is_written_by_tiles():
@@ -47,3 +56,34 @@ def test_indices_by_sequence_and_by_block_into_an_int8_cache(mode, index, slots)
         for cache, part in zip(caches, (turned, normed), strict=True)
     ]
     assert_near(results[:2], expected, torch.half, slack=1)
+
+
+def test_the_prolog_in_int8_is_near_the_one_in_floats():
+    x, down, up, absorb, to_key, *rest, slots, _, kr_cache = prolog_arguments(6)
+    integers = [int8(*each.shape) for each in (x, down, up, to_key)]
+    factors = [scales(6, 1), *(scales(1, each.size(1)) / 8 for each in (down, up, to_key))]
+    real = [values * factor.double() for values, factor in zip(integers, factors, strict=True)]
+    floats = [each.bfloat16() for each in (absorb, *rest, kr_cache)]
+    kv_cache = torch.zeros(4, BLOCK, 1, 16, dtype=torch.int8)
+    tensors = [
+        each.npu()
+        for each in (*integers[:3], floats[0], integers[3], *floats[1:-1], kv_cache, floats[-1])
+    ]
+    names = (f"dequant_scale_{name}" for name in ("x", "w_dq", "w_uq_qr", "w_dkv_kr"))
+    query, rope, query_scale, normed, normed_scale = torch_npu.npu_mla_prolog_v3(
+        *tensors, cache_index=slots.npu(), quant_scale_ckv=torch.tensor([16.0]).npu(),
+        weight_quant_mode=2, kv_cache_quant_mode=1, query_quant_mode=1, query_norm_flag=True,
+        **{name: factor.npu() for name, factor in zip(names, factors, strict=True)},
+    )  # fmt: skip
+    absorb, *rest, kr_cache = on_cpu_in_float64(floats)
+    expected = prolog_formula(*real[:3], absorb, real[3], *rest, slots, kv_cache.double(), kr_cache)
+    low_rank = formulas.rms_norm(real[0] @ real[1], rest[0], 1e-5)
+    restored = (
+        query * query_scale,
+        rope * query_scale / 16,
+        tensors[-2] / 16,
+        tensors[-1],
+        normed * normed_scale,
+    )
+    for ours, theirs in zip(restored, (*expected, low_rank), strict=True):
+        assert (ours.cpu() - theirs).abs().max() < 0.02 * theirs.abs().max()

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 import torch_npu
 from fused_cases import assert_near
-from quantization_cases import int4, int8, packed_scale_formula, scales
+from fused_rows import int8, scales
+from quantization_cases import int4, packed_scale_formula
 
 import foothill
 

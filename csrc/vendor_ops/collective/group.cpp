@@ -11,10 +11,15 @@ namespace {
 constexpr std::string_view kCommNamePrefix = "group_name_";
 
 std::string group_name(const Arguments& args) {
-  const std::string& hcom = args.text("hcom");
-  require(args, hcom.starts_with(kCommNamePrefix),
-          "hcom should be a name from get_hccl_comm_name, but got '", hcom, "'");
+  const std::string_view name = args.find("hcom") != nullptr ? "hcom" : "group_ep";
+  const std::string& hcom = args.text(name);
+  require(args, hcom.starts_with(kCommNamePrefix), name,
+          " should be a name from get_hccl_comm_name, but got '", hcom, "'");
   return hcom.substr(kCommNamePrefix.size());
+}
+
+at::Tensor waited_for(const Stack& results) {
+  return call_op("_c10d_functional::wait_tensor", results)[0].toTensor();
 }
 
 }  // namespace
@@ -22,6 +27,16 @@ std::string group_name(const Arguments& args) {
 void all_reduce(const Arguments& args, const at::Tensor& tensor) {
   call_op("_c10d_functional::all_reduce_", Stack{tensor, "sum", group_name(args)});
   call_op("_c10d_functional::wait_tensor", Stack{tensor});
+}
+
+at::Tensor all_gather(const Arguments& args, const at::Tensor& tensor, std::int64_t ranks) {
+  return waited_for(call_op("_c10d_functional::all_gather_into_tensor",
+                            Stack{tensor.contiguous(), ranks, group_name(args)}));
+}
+
+at::Tensor reduce_scatter(const Arguments& args, const at::Tensor& tensor, std::int64_t ranks) {
+  return waited_for(call_op("_c10d_functional::reduce_scatter_tensor",
+                            Stack{tensor.contiguous(), "sum", ranks, group_name(args)}));
 }
 
 }  // namespace foothill::vendor_ops

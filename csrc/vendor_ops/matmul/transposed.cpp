@@ -1,13 +1,13 @@
 // Sources: Ascend/op-plugin, op_plugin/ops/opapi/TransposeBatchMatMulKernelNpuOpApi.cpp, and
 // docs/zh/custom_APIs/torch_npu/torch_npu-npu_transpose_batchmatmul.md.
 
-#include "vendor_ops/matmul/transposed.h"
-
 #include <algorithm>
 #include <array>
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/product.h"
+#include "vendor_ops/quant/ascend950.h"
+#include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
 namespace {
@@ -16,12 +16,27 @@ constexpr std::array<std::int64_t, 3> kUnpermuted = {0, 1, 2};
 constexpr std::array<std::int64_t, 3> kRowsFirst = {1, 0, 2};
 
 std::vector<std::int64_t> operand_order(const Arguments& args, std::string_view name) {
-  const std::vector<std::int64_t> order = args[name].isNone()
-                                              ? std::vector(kUnpermuted.begin(), kUnpermuted.end())
-                                              : args.integers(name);
+  // The quantized op, whose operands are x1 and x2, has another default for the first.
+  const auto& usual = name == "perm_x1" && args.find("x1") != nullptr ? kRowsFirst : kUnpermuted;
+  const std::vector<std::int64_t> order =
+      args[name].isNone() ? std::vector(usual.begin(), usual.end()) : args.integers(name);
   require(args, std::ranges::is_permutation(order, kUnpermuted), name,
           " should be an order of 0, 1 and 2, but got ", c10::IntArrayRef(order));
   return order;
+}
+
+Shape transposed_product_shape(const Arguments& args, std::string_view left, std::string_view right,
+                               at::ScalarType dtype) {
+  require_rank(args, left, 3);
+  require_rank(args, right, 3);
+  const std::vector<std::int64_t> order = operand_order(args, "perm_x1");
+  const c10::SymInt batch = args.tensor(left).sym_size(order[0]);
+  const c10::SymInt rows = args.tensor(left).sym_size(order[1]);
+  const c10::SymInt columns = args.tensor(right).sym_size(operand_order(args, "perm_x2")[2]);
+  const std::int64_t parts = args.integer("batch_split_factor", 1);
+  require(args, parts > 0, "batch_split_factor should be positive, but got ", parts);
+  return parts == 1 ? Shape({rows, batch, columns}, dtype)
+                    : Shape({parts, rows, batch * columns / parts}, dtype);
 }
 
 Shapes infer_transposed_matmul(const Arguments& args) {
@@ -81,24 +96,19 @@ void define_transposed_matmul() {
       .validate = validate_transposed_matmul,
       .compute = transposed_matmul,
   });
+  define_for_ascend950(
+      "npu_transpose_quant_batchmatmul(Tensor x1, Tensor x2, int dtype, *, "
+      "Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, "
+      "int[]? group_sizes=None, int[]? perm_x1=None, int[]? perm_x2=None, "
+      "int[]? perm_y=None, int? batch_split_factor=1, int? x1_dtype=None, "
+      "int? x2_dtype=None) -> Tensor",
+      "As `npu_transpose_batchmatmul`, for floats of 8 bits.", [](const Arguments& args) -> Shapes {
+        return {
+            transposed_product_shape(args, "x1", "x2", dtype_argument(args, "dtype", at::kHalf))};
+      });
 }
 
 const Registration kTransposedMatmul(define_transposed_matmul);
 
 }  // namespace
-
-Shape transposed_product_shape(const Arguments& args, std::string_view left, std::string_view right,
-                               at::ScalarType dtype) {
-  require_rank(args, left, 3);
-  require_rank(args, right, 3);
-  const std::vector<std::int64_t> order = operand_order(args, "perm_x1");
-  const c10::SymInt batch = args.tensor(left).sym_size(order[0]);
-  const c10::SymInt rows = args.tensor(left).sym_size(order[1]);
-  const c10::SymInt columns = args.tensor(right).sym_size(operand_order(args, "perm_x2")[2]);
-  const std::int64_t parts = args.integer("batch_split_factor", 1);
-  require(args, parts > 0, "batch_split_factor should be positive, but got ", parts);
-  return parts == 1 ? Shape({rows, batch, columns}, dtype)
-                    : Shape({parts, rows, batch * columns / parts}, dtype);
-}
-
 }  // namespace foothill::vendor_ops

@@ -1,0 +1,189 @@
+// Grouped products of int8 that have the step before or after them fused in.
+// Sources: Ascend/op-plugin, docs/zh/custom_APIs/torch_npu/
+// torch_npu-npu_grouped_matmul_swiglu_quant_v2.md, and op_plugin/ops/opapi/
+// QuantGroupedMatmulDequantNpuOpApi.cpp; hicann/ops-nn, matmul/quant_matmul_dequant.
+
+#include <ATen/ops/silu.h>
+
+#include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/product.h"
+#include "vendor_ops/moe/groups.h"
+#include "vendor_ops/quant/quantization.h"
+
+namespace foothill::vendor_ops {
+namespace {
+
+/// Each expert's rows of `all.x` times its weight. The weights, scales and biases of `all` are
+/// stacked. Rows beyond the last group give zeros.
+at::Tensor experts_product(const Arguments& args, const Product& all, std::int64_t list_type) {
+  const at::Tensor result =
+      all.x.new_zeros({all.x.size(0), unpacked_columns(all.weight).expect_int()}, at::kFloat);
+  std::int64_t first = 0;
+  std::int64_t expert = 0;
+  for (const std::int64_t rows : group_sizes(args, list_type, all.x.size(0))) {
+    const Product one{.x = all.x.narrow(0, first, rows),
+                      .weight = all.weight[expert],
+                      .bias = all.bias.defined() ? all.bias[expert] : all.bias,
+                      .scale = all.scale[expert],
+                      .token_scale = all.token_scale.narrow(0, first, rows)};
+    result.narrow(0, first, rows).copy_(one.compute(args, at::kFloat));
+    first += rows;
+    ++expert;
+  }
+  return result;
+}
+
+void validate_experts_product(const Arguments& args, const Product& all) {
+  require(args, all.weight.dim() == 3 && all.has_matching_depth(), "x of shape ", all.x.sizes(),
+          " cannot be multiplied by a stack of weights of shape ", all.weight.sizes());
+  const std::int64_t experts = all.weight.size(0);
+  const std::int64_t columns = unpacked_columns(all.weight).expect_int();
+  require(args,
+          all.scale.dim() >= 2 && all.scale.size(0) == experts && all.scale.size(-1) == columns,
+          "weight_scale should be [", experts, " experts, ", columns,
+          " columns], but its shape is ", all.scale.sizes());
+  require_shape(args, "group_list", {experts});
+  check_indices(args, "group_list", at::kLong);
+}
+
+/// An argument that the second version takes as a list of one tensor.
+at::Tensor only_tensor(const Arguments& args, std::string_view name) {
+  if (args.find(name) == nullptr || !args[name].isList()) {
+    return args.find(name) == nullptr ? at::Tensor() : args.tensor(name);
+  }
+  const Tensors list = args.tensors(name);
+  not_implemented_if(args, list.size() != 1, c10::str("a ", name, " that is not one tensor"));
+  return list[0];
+}
+
+bool is_swiglu_v2(const Arguments& args) {
+  return args.find("quant_dtype") != nullptr;
+}
+
+Product swiglu_operands(const Arguments& args) {
+  return {.x = args.tensor("x"),
+          .weight = only_tensor(args, "weight"),
+          .bias = only_tensor(args, "weight_assist_matrix"),
+          .scale = only_tensor(args, "weight_scale"),
+          .token_scale = args.tensor("x_scale")};
+}
+
+Shapes infer_experts_swiglu(const Arguments& args) {
+  require_rank(args, "x", 2);
+  if (is_swiglu_v2(args)) {
+    const bool is_mx = args.integer("dequant_mode") == 2 || args.integer("quant_mode") != 0;
+    not_implemented_if(args, is_mx, "the MX formats");
+  }
+  const c10::SymInt rows = args.tensor("x").sym_size(0);
+  Shapes shapes = {Shape({rows, only_tensor(args, "weight_scale").sym_size(-1) / 2}, at::kChar),
+                   Shape({rows}, at::kFloat)};
+  if (!is_swiglu_v2(args)) {
+    shapes.push_back(Shape({}, at::kFloat));
+  }
+  return shapes;
+}
+
+void validate_experts_swiglu(Arguments& args) {
+  const Product all = swiglu_operands(args);
+  refuse_small_floats(args, {all.x, all.weight},
+                      {"x_dtype", "weight_dtype", "weight_scale_dtype", "x_scale_dtype"});
+  not_implemented_with(args, {"bias", "offset", "smooth_scale"});
+  if (is_swiglu_v2(args)) {
+    not_implemented_if(args, dtype_argument(args, "quant_dtype", at::kChar) != at::kChar,
+                       "a quant_dtype other than int8");
+    require_one_of(args, "group_list_type", {kCumulativeGroupEnds, kGroupSizes});
+  }
+  require_dtype(args, "x", {at::kChar, at::kInt});
+  require(args, !all.weight.is_floating_point(), "weight should be int8, or int4 packed in int32");
+  validate_experts_product(args, all);
+  require(args, all.scale.size(-1) % 2 == 0, "weight should have an even number of columns");
+  require_shape(args, "x_scale", {all.x.size(0)});
+  limit_dtype(args, "x_scale", {at::kFloat});
+}
+
+Tensors experts_swiglu(const Arguments& args) {
+  const std::int64_t list_type =
+      is_swiglu_v2(args) ? args.integer("group_list_type") : kCumulativeGroupEnds;
+  const Tensors halves = experts_product(args, swiglu_operands(args), list_type).chunk(2, 1);
+  Tensors results = kInt8Target.round_rows(at::silu(halves[0]).mul_(halves[1]));
+  if (!is_swiglu_v2(args)) {
+    results.push_back(results[1].new_zeros({}));
+  }
+  return results;
+}
+
+void validate_quantizing_experts(Arguments& args) {
+  not_implemented_with(args, {"bias", "x_scale", "x_offset"});
+  not_implemented_if(args, args.text("quant_mode", "pertoken") != "pertoken",
+                     "a quant_mode other than pertoken");
+  const at::Tensor x = args.tensor("x");
+  check_halves(args, "x");
+  require_rank(args, "quantized_weight", 3);
+  require_dtype(args, "quantized_weight", {at::kChar});
+  require_dtype(args, "weight_scale", {at::kFloat});
+  require_shape(args, "smooth_scale", {x.size(1)});
+  validate_experts_product(args, {.x = x,
+                                  .weight = args.tensor("quantized_weight").mT(),
+                                  .scale = args.tensor("weight_scale")});
+}
+
+Tensors quantizing_experts(const Arguments& args) {
+  const at::Tensor x = upcast(args.tensor("x"));
+  const at::Tensor smooth = args.tensor("smooth_scale");
+  const Tensors rounded = kInt8Target.round_rows(smooth.defined() ? x.mul(smooth) : x);
+  return {experts_product(args,
+                          {.x = rounded[0],
+                           .weight = args.tensor("quantized_weight").mT(),
+                           .scale = args.tensor("weight_scale"),
+                           .token_scale = rounded[1]},
+                          kCumulativeGroupEnds)};
+}
+
+void define_quantized_experts() {
+  define({
+      .schema = "npu_grouped_matmul_swiglu_quant_v2(Tensor x, Tensor[] weight, "
+                "Tensor[] weight_scale, Tensor x_scale, Tensor group_list, *, "
+                "Tensor? smooth_scale=None, Tensor[]? weight_assist_matrix=None, "
+                "Tensor? bias=None, int? dequant_mode=0, int? dequant_dtype=0, "
+                "int? quant_mode=0, int? quant_dtype=1, int? group_list_type=0, "
+                "int[]? tuning_config=None, int? x_dtype=None, int? weight_dtype=None, "
+                "int? weight_scale_dtype=None, int? x_scale_dtype=None) -> (Tensor, Tensor)",
+      .doc = "SwiGLU of a quantized `npu_grouped_matmul`, in int8, and each row's scale.",
+      .chips = a2_and_later(),
+      .infer = infer_experts_swiglu,
+      .validate = validate_experts_swiglu,
+      .compute = experts_swiglu,
+  });
+  define({
+      .schema = "npu_grouped_matmul_swiglu_quant(Tensor x, Tensor weight, Tensor group_list, "
+                "Tensor weight_scale, Tensor x_scale, *, Tensor? bias=None, Tensor? offset=None) "
+                "-> (Tensor, Tensor, Tensor)",
+      .doc =
+          "The first version of `npu_grouped_matmul_swiglu_quant_v2`. Its third result is unused.",
+      .chips = a2_and_later(),
+      .infer = infer_experts_swiglu,
+      .validate = validate_experts_swiglu,
+      .compute = experts_swiglu,
+  });
+  define({
+      .schema = "npu_quant_grouped_matmul_dequant(Tensor x, Tensor quantized_weight, "
+                "Tensor weight_scale, Tensor group_list, *, Tensor? bias=None, "
+                "Tensor? x_scale=None, Tensor? x_offset=None, Tensor? smooth_scale=None, "
+                "str? quant_mode='pertoken') -> Tensor",
+      .doc = "Quantizes each row of `x` to int8, multiplies it by its expert's transposed weight, "
+             "and scales the result back.",
+      .infer = [](const Arguments& args) -> Shapes {
+        require_rank(args, "x", 2);
+        require_rank(args, "weight_scale", 2);
+        const at::Tensor x = args.tensor("x");
+        return {Shape({x.sym_size(0), args.tensor("weight_scale").sym_size(1)}, x.scalar_type())};
+      },
+      .validate = validate_quantizing_experts,
+      .compute = quantizing_experts,
+  });
+}
+
+const Registration kQuantizedExperts(define_quantized_experts);
+
+}  // namespace
+}  // namespace foothill::vendor_ops
