@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "aten/cpu_operator.h"
+#include "aten/emulated_ops.h"
 
 namespace foothill::aten {
 namespace {
@@ -27,8 +28,9 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   TORCH_CHECK_NOT_IMPLEMENTED(op.hasKernelForDispatchKey(c10::DispatchKey::CPU), "foothill: '",
                               op.operator_name(),
                               "' has no kernel for npu, and none for the CPU to stand in for it");
+  const bool is_foreign = !is_emulated_op(op.operator_name().name);
   // Not cached: another library may redefine its op at any time.
-  execute::run(std::make_shared<CpuOperator>(op, /*is_foreign=*/true), *stack);
+  execute::run(std::make_shared<CpuOperator>(op, is_foreign), *stack);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "aten/emulated_ops.h"
 #include "bindings/bindings.h"
 #include "bindings/keep.h"
 #include "execute/access.h"
@@ -133,6 +134,7 @@ at::Tensor new_buffer(const py::tuple& sizes, const py::tuple& strides, at::Scal
 }  // namespace
 
 void bind_compiled_kernels(py::module_& module) {
+  define(module, "emulate", &aten::emulate);
   define(module, "launch", &launch);
   define(module, "_launch_host_func", &launch_host_function);
   define(module, "new_buffer", &new_buffer);

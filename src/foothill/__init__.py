@@ -9,6 +9,7 @@ import typing as _typing
 from foothill._base import errors as _errors
 from foothill._base import options as _options
 from foothill._base.allowance import allow
+from foothill._base.emulation import emulate
 from foothill._base.errors import LimitError, LimitWarning, RaceError, RaceWarning
 from foothill._base.options import OptionError
 from foothill._startup.activation import enable
@@ -20,6 +21,7 @@ __all__ = [
     "RaceError",
     "RaceWarning",
     "allow",
+    "emulate",
     "enable",
 ]
 
