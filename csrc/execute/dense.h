@@ -38,7 +38,7 @@ inline void refuse_unless_dense(c10::DispatchKeySet keys) {
     }
     return all;
   }();
-  if ((keys.raw_repr() & kRefused.raw_repr()) != 0) [[unlikely]] {
+  if ((keys & kRefused).raw_repr() != 0) [[unlikely]] {
     refuse_layout(keys);
   }
 }
