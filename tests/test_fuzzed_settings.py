@@ -8,7 +8,7 @@ from fractions import Fraction
 import pytest
 
 from foothill import OptionError
-from foothill._base.options import OPTIONS, resolve
+from foothill._base.options import DEVICE_OPTIONS, resolve
 
 # "\udcff" is how Python spells a byte of the environment that is not UTF-8.
 NOISE = [*"0123456789,,::..-+ \t\n[]_ekgGMiB²é\udcff", "9" * 30, "nan", "True"]
@@ -50,7 +50,7 @@ def test_sizes():
     assert 1000 < accepted < 4000
 
 
-@pytest.mark.parametrize("option", OPTIONS, ids=lambda option: option.name)
+@pytest.mark.parametrize("option", DEVICE_OPTIONS, ids=lambda option: option.name)
 def test_any_text_is_taken_or_refused_briefly(option):
     for text in [*mutants(["910b3", "4", "warn", "~/r.json", "cann"], 300), "9" * 10**6, "a\0.md"]:
         try:

@@ -63,6 +63,7 @@ void bind_findings(pybind11::module_& module) {
   define(module, "note_unjudged", &runtime::limits::note_unjudged);
   define(module, "refuse", &runtime::limits::refuse);
   define(module, "write_journal_to", &runtime::journal::write_to);
+  define(module, "set_journal_test", &runtime::journal::set_test);
   define(module, "allow", [](std::string op, std::string path, std::optional<int> line) {
     return runtime::allow({.op = std::move(op), .path = std::move(path), .line = line});
   });

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdio>
-#include <cstdlib>
 #include <string>
 #include <utility>
 
@@ -66,18 +64,6 @@ bool needs_checked_array(pybind11::handle array) {
          !races::was_downloaded_whole(block);
 }
 
-/// Python's exit handlers cannot change the exit code. The C library's can, once Python has ended.
-void fail_at_exit() {
-  ::on_exit(
-      [](int status, void* /*argument*/) {
-        if (status == 0) {
-          std::fflush(nullptr);
-          std::_Exit(1);
-        }
-      },
-      nullptr);
-}
-
 }  // namespace
 
 void bind_host_access(pybind11::module_& module) {
@@ -89,7 +75,6 @@ void bind_host_access(pybind11::module_& module) {
   define(module, "check_tensor_read", &check_tensor_read);
   define(module, "report_outstanding_races", &races::report_outstanding);
   define(module, "report_races_at_exit", &races::report_at_exit);
-  define(module, "fail_at_exit", &fail_at_exit);
 }
 
 }  // namespace foothill::bindings

@@ -1,11 +1,30 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <cstdio>
+#include <cstdlib>
+
 #include "chip/chips.h"
 
 namespace py = pybind11;
 using foothill::chip::Chip;
 using foothill::chip::Family;
+
+namespace {
+
+/// Python's exit handlers cannot change the exit code. The C library's can, once Python has ended.
+void fail_at_exit() {
+  ::on_exit(
+      [](int status, void* /*argument*/) {
+        if (status == 0) {
+          std::fflush(nullptr);
+          std::_Exit(1);
+        }
+      },
+      nullptr);
+}
+
+}  // namespace
 
 PYBIND11_MODULE(_machine, module) {
   py::class_<Family>(module, "Family")
@@ -24,4 +43,5 @@ PYBIND11_MODULE(_machine, module) {
 
   module.def("chips", &foothill::chip::emulated_chips);
   module.def("find_chip", &foothill::chip::find_chip);
+  module.def("fail_at_exit", &fail_at_exit);
 }

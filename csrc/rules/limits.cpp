@@ -189,7 +189,7 @@ bool check_limits(const OpInfo& op, std::span<const Operand> operands,
     runtime::limits::refuse(
         op.name, c10::str("NPU function error: call ", op.record.kernel,
                           " failed, error code is 161002\nAclNN_Parameter_Error(EZ1001): ", error));
-  } else if (journal::is_on()) {
+  } else if (journal::is_for_report()) {
     note_use(op, operands);
   }
   return false;

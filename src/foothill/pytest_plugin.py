@@ -1,25 +1,35 @@
-"""`pytest --foothill` and the `foothill_allow` marker. Unless one is used, it does nothing."""
+"""`pytest --foothill`, the `foothill_allow` marker, and the summary of findings.
+
+Without the device it does nothing.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import os
+import sys
 from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
 
 import pytest
 
 from foothill._base import allowance, options
 from foothill._startup import activation, last_races
+from foothill.report import collection
 
 _ALLOWANCES = pytest.StashKey[contextlib.ExitStack]()
+_SUMMARY_OPTIONS = pytest.StashKey[options.Options]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    """Adds `--foothill`."""
+    """Adds `--foothill` and the setting `foothill_summary`."""
     parser.addoption(
         "--foothill",
         action="store_true",
         help="run with Foothill's npu device; FOOTHILL_* variables set its options",
     )
+    parser.addini("foothill_summary", "end with Foothill's findings", type="bool", default=True)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -34,10 +44,41 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """Declares the `foothill_allow` marker."""
+    """Declares the `foothill_allow` marker, and starts gathering findings for the summary."""
     config.addinivalue_line(
         "markers", "foothill_allow(op=None, at=None): foothill.allow for the length of this test"
     )
+    if activation.is_active() and config.getini("foothill_summary"):
+        resolved = config.stash[_SUMMARY_OPTIONS] = options.resolve()
+        if not os.environ.get(collection.JOURNALS):
+            collection.journal_folder(resolved, always=True)
+            if (backend := _backend()) is not None:
+                backend.start_journal(resolved)
+
+
+def _backend() -> ModuleType | None:
+    """The module that registered the device, unless this process has not imported torch yet."""
+    return sys.modules.get("foothill._startup.backend") if "foothill._C" in sys.modules else None
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
+    """Makes the findings of a test, and of its fixtures, name it."""
+    if (backend := _backend()) is not None:
+        backend.name_test(item.nodeid)
+    yield
+    if (backend := _backend()) is not None:
+        backend.name_test("")
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    """Lists the findings of every process of the run."""
+    if _SUMMARY_OPTIONS in config.stash and os.environ.get(collection.JOURNALS):
+        from foothill.report import terminal
+
+        terminalreporter.section("foothill")
+        for line in terminal.summary(collection.so_far(config.stash[_SUMMARY_OPTIONS])):
+            terminalreporter.write_line(line)
 
 
 @pytest.hookimpl(tryfirst=True)

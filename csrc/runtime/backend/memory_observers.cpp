@@ -15,7 +15,7 @@ void tell_profiler(const MemoryEvent& event) {
 }
 
 void tell_report(const MemoryEvent& event) {
-  if (journal::is_on()) {
+  if (journal::is_for_report()) {
     // Not `current_chip()`, which throws in a forked child.
     static const std::size_t capacity = releasing_driver().chip().memory;
     journal::note({.device = event.stream.device_index(),

@@ -111,6 +111,7 @@ struct Journal {
   JournalFile file;
   std::map<std::tuple<Site, Kind, std::string, std::string>, Tally, std::less<>> tallies;
   std::map<int, Sample> samples;
+  std::string test;
 
   void restart_in(std::string folder) {
     file.restart_in(std::move(folder));
@@ -120,6 +121,7 @@ struct Journal {
 };
 
 std::atomic<bool> journal_is_on = false;
+std::atomic<bool> journal_is_for_report = false;
 
 Journal& the_journal() {
   static auto& instance = []() -> Journal& {
@@ -130,11 +132,16 @@ Journal& the_journal() {
   return instance;
 }
 
+bool wants(Kind kind) {
+  return kind == Kind::kOp || kind == Kind::kSynchronization ? is_for_report() : is_on();
+}
+
 }  // namespace
 
-void write_to(std::string folder) {
+void write_to(std::string folder, bool for_report) {
   const Lock lock;
   journal_is_on = !folder.empty();
+  journal_is_for_report = journal_is_on && for_report;
   the_journal().restart_in(std::move(folder));
 }
 
@@ -142,9 +149,21 @@ bool is_on() noexcept {
   return journal_is_on.load(std::memory_order_relaxed);
 }
 
+bool is_for_report() noexcept {
+  return journal_is_for_report.load(std::memory_order_relaxed);
+}
+
+void set_test(std::string test) {
+  const Lock lock;
+  the_journal().test = std::move(test);
+  // Each test gets entries of its own. Ops are too many for that, and keep their first test.
+  std::erase_if(the_journal().tallies,
+                [](const auto& entry) { return std::get<Kind>(entry.first) != Kind::kOp; });
+}
+
 void note(Kind kind, std::string_view op, std::string_view detail, Site site,
           std::string_view other) {
-  if (!is_on()) {
+  if (!wants(kind)) {
     return;
   }
   Journal& journal = the_journal();
@@ -157,17 +176,17 @@ void note(Kind kind, std::string_view op, std::string_view detail, Site site,
     }
   }
   const SourceLine source = interpreter().locate(site);
+  const Lock lock;
   const std::string line =
       c10::str(number_field(1), kKindNames.at(static_cast<std::size_t>(kind)), '\t', text_field(op),
                '\t', text_field(source.file), '\t', source.line, '\t', text_field(detail), '\t',
-               text_field(other), '\n');
-  const Lock lock;
+               text_field(other), '\t', text_field(journal.test), '\n');
   journal.tallies.emplace(std::tuple(site, kind, op, detail),
                           Tally{.offset = journal.file.append(line), .count = 1});
 }
 
 void note(Kind kind, std::string_view op, std::string_view detail) {
-  if (is_on()) {
+  if (wants(kind)) {
     note(kind, op, detail, interpreter().current_site());
   }
 }

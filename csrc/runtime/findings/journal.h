@@ -14,7 +14,7 @@
 /// kill loses nothing. It is CSV with tabs between the fields, and a row is an entry. The numbers
 /// at its start have a fixed width and are rewritten in place:
 ///
-///   <count> <kind> <op> <file> <line> <detail> <other access>
+///   <count> <kind> <op> <file> <line> <detail> <other access> <test>
 ///   <most allocated> <most reserved> memory <card> <capacity> <milliseconds since 1970>
 ///
 /// A process that cannot write deletes the folder's file `complete`. src/foothill/report reads it.
@@ -32,8 +32,13 @@ enum class Kind : std::uint8_t {
 };
 
 /// Starts the journal, or stops it for an empty folder. The file is made with its first entry.
-void write_to(std::string folder);
+/// Only a report needs what every step has: its ops, its synchronisations and its memory.
+void write_to(std::string folder, bool for_report);
 bool is_on() noexcept;
+bool is_for_report() noexcept;
+
+/// Names the test that later entries belong to, or none if the name is empty.
+void set_test(std::string test);
 
 /// Counts one occurrence. Not to be called under the lock. For a race, `other` names the earlier
 /// access, so that the report can tell the races of one line apart.

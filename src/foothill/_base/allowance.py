@@ -38,6 +38,10 @@ def allow(*, op: str | None = None, at: str | os.PathLike[str] | None = None) ->
     `op` is a name from the report, with or without its namespace. `at` is a file, a `file:line` or
     a folder, by any whole part of its path: "offload.py:88", "deepspeed".
     """
+    return Allowance(*_checked(op, at))
+
+
+def _checked(op: object, at: str | os.PathLike[str] | None) -> tuple[str, str, int | None]:
     if not (op is None or isinstance(op, str)):
         raise TypeError(f"op must be a name such as 'aten::mul_', but got {op!r}")
     place = re.fullmatch(r"(.*?)(?::(\d{1,9}))?", os.fspath(at or "").strip(), re.DOTALL)
@@ -51,4 +55,42 @@ def allow(*, op: str | None = None, at: str | os.PathLike[str] | None = None) ->
             "foothill.allow needs an op, a place or both, such as at='offload.py:88'. "
             "To silence every race, use --races off."
         )
-    return Allowance(name, path, int(place[2]) if place[2] else None)
+    return name, path, int(place[2]) if place[2] else None
+
+
+def as_text(value: object) -> str:
+    """The option `allow` as its variable spells it, from a list, a table of op and at, or text.
+
+    Anything else gives "=", which `normalise` refuses.
+    """
+    if isinstance(value, list | tuple):
+        return ";".join(map(as_text, value))
+    if isinstance(value, dict):
+        return ",".join(f"{key}={each}" for key, each in value.items()) or "="
+    return value if isinstance(value, str) else "="
+
+
+def normalise(text: str) -> str | None:
+    """The option `allow` without repeats, or None if one of its allowances is bad."""
+    entries = dict.fromkeys(entry.strip() for entry in text.split(";") if entry.strip())
+    try:
+        for entry in entries:
+            _parse(entry)
+    except ValueError:
+        return None
+    return ";".join(entries)
+
+
+def allow_all(text: str) -> list[Allowance]:
+    """Puts the allowances of the option `allow` in force."""
+    return [Allowance(*each) for entry in filter(None, text.split(";")) for each in _parse(entry)]
+
+
+def _parse(entry: str) -> list[tuple[str, str, int | None]]:
+    if "=" not in entry:  # A bare word may be an op or a folder.
+        return [_checked(entry, None), _checked(None, entry)]
+    parts = [part.partition("=") for part in re.split(r",(?=\s*\w+\s*=)", entry)]
+    given = {key.strip(): value.strip() for key, _, value in parts}
+    if len(given) < len(parts) or not set(given) <= {"op", "at"} or not all(given.values()):
+        raise ValueError(entry)
+    return [_checked(given.get("op"), given.get("at"))]

@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from foothill._base import allowance, project_file
 
 if TYPE_CHECKING:
     from foothill._machine import Chip
@@ -17,7 +19,7 @@ MAX_DEVICES = 16
 _MIN_MEMORY = 2 << 20  # One segment of the allocator.
 _MAX_MEMORY = 1 << 50
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", re.ASCII)
-_REPORT_SUFFIXES = (".html", ".htm", ".json", ".md")
+_REPORT_SUFFIXES = (".html", ".htm", ".json", ".md", ".sarif")
 _MAX_SHOWN_LENGTH = 200
 _CHECKS = ("races", "limits")
 
@@ -68,6 +70,14 @@ def _parse_report(text: str) -> str | None:
     return str(path) if writable and path.suffix.lower() in _REPORT_SUFFIXES else None
 
 
+def _parse_existing(text: str) -> str | None:
+    try:
+        path = Path(text).expanduser().absolute()
+        return str(path) if path.exists() and not path.is_dir() else None
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
 @dataclasses.dataclass(frozen=True)
 class Option:
     """One option: its name, its help, and a parser that gives None for a bad value."""
@@ -76,6 +86,7 @@ class Option:
     meaning: str
     accepts: Callable[[], str]
     parse: Callable[[str], object | None]
+    is_path: bool = False
 
     @property
     def variable(self) -> str:
@@ -92,7 +103,8 @@ def _choice(name: str, meaning: str, *choices: str) -> Option:
     )
 
 
-OPTIONS = (
+# Those that `foothill suite` takes too.
+DEVICE_OPTIONS = (
     Option("chip", "the chip to emulate", lambda: f"one of {', '.join(_chips())}", _parse_chip),
     Option(
         "devices",
@@ -111,11 +123,29 @@ OPTIONS = (
     Option(
         "report",
         "where to write the portability report",
-        lambda: "a file ending in .html, .json or .md, in a place that can be written",
+        lambda: "a file ending in .html, .json, .md or .sarif, in a place that can be written",
         _parse_report,
+        is_path=True,
     ),
     _choice("driver", "what stands behind the device", "emulator", "cann"),
 )
+_ALLOW = Option(
+    "allow",
+    "a finding to silence, which may be given several times",
+    lambda: "an op, a place or both, such as matmul, offload.py:88 or op=mul_,at=deepspeed",
+    allowance.normalise,
+)
+_BASELINE = Option(
+    "baseline",
+    "findings to run on past, so that only new ones fail the run",
+    lambda: "an existing JSON report",
+    _parse_existing,
+    is_path=True,
+)
+_CONFIG = Option(
+    "config", "the file with [tool.foothill]", lambda: "an existing TOML file", _parse_existing
+)
+OPTIONS = (*DEVICE_OPTIONS, _ALLOW, _BASELINE, _CONFIG)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,6 +159,14 @@ class Options:
     limits: str = "error"
     driver: str = "emulator"
     report: str | None = None
+    allow: str | None = None
+    baseline: str | None = None
+    config: str | None = None
+
+    @property
+    def gathers_findings(self) -> bool:
+        """Whether the run ends with something to do about its findings."""
+        return self.report is not None or self.baseline is not None
 
     @property
     def card_memory(self) -> int:
@@ -136,26 +174,73 @@ class Options:
         return self.memory or _chips()[self.chip].memory
 
 
+def with_project_file(given: Mapping[str, object]) -> dict[str, object]:
+    """Adds the nearest pyproject.toml as `config`, unless a file is named already.
+
+    Only the start of a run looks for one, so a child in another folder gets the same options.
+    """
+    named = next(_from_user(_CONFIG, given), None)
+    return {**given} if named else {**given, "config": project_file.nearest()}
+
+
+def _from_user(option: Option, given: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """Where the option is set and to what: the flag first, then the variable."""
+    if (raw := given.get(option.name)) is not None:
+        yield f"--{option.name}", raw
+    if text := os.environ.get(option.variable, "").strip():
+        yield option.variable, text
+
+
+def _from_file(path: Path) -> dict[str, tuple[str, object]]:
+    """The same for each option in a project's file. Its paths start at its folder."""
+    try:
+        table = project_file.read(path)
+    except (OSError, ValueError, RecursionError) as error:
+        raise OptionError(f"cannot read {path}, which must be TOML in UTF-8: {error}") from None
+    _refuse_unknown(table, [each for each in OPTIONS if each is not _CONFIG], f" in {path}")
+    for option in OPTIONS:
+        if option.is_path and isinstance(text := table.get(option.name), str):
+            table[option.name] = str(path.parent / os.path.expanduser(text))  # noqa: PTH111
+    return {name: (f"{name} in {path}", raw) for name, raw in table.items()}
+
+
+def _refuse_unknown(names: Iterable[str], known: Iterable[Option], where: str = "") -> None:
+    accepted = [option.name for option in known]
+    if unknown := sorted(set(names) - set(accepted)):
+        raise OptionError(
+            f"there is no option {unknown[0]!r}{where}; the options are {', '.join(accepted)}"
+        )
+
+
+def _parsed(option: Option, source: str, raw: object) -> Any:
+    text = allowance.as_text(raw) if option is _ALLOW else str(raw)
+    if (value := option.parse(text.strip())) is None:
+        shown = repr(raw)
+        if len(shown) > _MAX_SHOWN_LENGTH:
+            shown = f"{shown[:_MAX_SHOWN_LENGTH]}..."
+        raise OptionError(f"{source} must be {option.accepts()}, but got {shown}")
+    return value
+
+
 def resolve(given: Mapping[str, object] | None = None) -> Options:
-    """The options in `given`, then those in the environment, then the defaults."""
+    """The options in `given`, then those in the environment, the `config` file, and the defaults.
+
+    Allowances add up instead.
+    """
     given = given or {}
-    names = [option.name for option in OPTIONS]
-    if unknown := sorted(set(given) - set(names)):
-        raise OptionError(f"there is no option {unknown[0]!r}; the options are {', '.join(names)}")
+    _refuse_unknown(given, OPTIONS)
+    config = next(_from_user(_CONFIG, given), None)
+    in_file = _from_file(Path(_parsed(_CONFIG, *config))) if config else {}
     values: dict[str, Any] = {}
     sources: dict[str, str] = {}
     for option in OPTIONS:
-        source, raw = f"--{option.name}", given.get(option.name)
-        if raw is None:
-            source, raw = option.variable, os.environ.get(option.variable, "").strip() or None
-        if raw is not None:
-            values[option.name] = option.parse(str(raw).strip())
-            if values[option.name] is None:
-                shown = repr(raw)
-                if len(shown) > _MAX_SHOWN_LENGTH:
-                    shown = f"{shown[:_MAX_SHOWN_LENGTH]}..."
-                raise OptionError(f"{source} must be {option.accepts()}, but got {shown}")
-            sources[option.name] = source
+        settings = [*_from_user(option, given), *filter(None, [in_file.get(option.name)])]
+        if option is _ALLOW:
+            every = allowance.as_text([_parsed(option, *each) for each in settings])
+            values[option.name] = allowance.normalise(every) or None
+        elif settings:
+            sources[option.name] = settings[0][0]
+            values[option.name] = _parsed(option, *settings[0])
     if values.get("driver") == "cann":
         for check in _CHECKS:
             if values.setdefault(check, "off") != "off":
@@ -163,4 +248,6 @@ def resolve(given: Mapping[str, object] | None = None) -> Options:
                     f"{sources[check]} is {values[check]}, but that check needs the emulator. "
                     "With --driver cann, leave it out or set it to off."
                 )
+    if "baseline" in values:  # The run goes on, and is judged at its end.
+        values |= {check: "warn" for check in _CHECKS if values.get(check) != "off"}
     return Options(**values)

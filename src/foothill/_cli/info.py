@@ -31,6 +31,8 @@ def show(given: Mapping[str, object]) -> int:
     _row("active", "yes" if activation.is_active() else "no; use `foothill run -- COMMAND`")
     _row("driver", _DRIVERS[resolved.driver])
     _row("checks", f"races {resolved.races}, limits {resolved.limits}")
+    if resolved.config is not None:
+        _row("config", resolved.config)
     problems = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "foothill: ")

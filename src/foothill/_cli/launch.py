@@ -23,17 +23,17 @@ _FORWARDED_SIGNALS = {
 
 
 def run(command: Sequence[str], variables: Mapping[str, str]) -> int:
-    """Runs the command with these variables. It replaces this process, unless a report is due."""
+    """Runs the command with these variables. It replaces this process, unless findings are due."""
     os.environ.update(variables)
     resolved = options.resolve()
-    if resolved.report is None or os.environ.get(JOURNALS):
+    if not resolved.gathers_findings or os.environ.get(JOURNALS):
         _exec(command)
     collection = Collection(resolved, command)
     exit_code = _supervise(command)
-    written = collection.finish(exit_code)
+    succeeded = collection.finish(exit_code)
     if exit_code < 0:
         _die_by_signal(-exit_code)
-    return exit_code or int(not written)
+    return exit_code or int(not succeeded)
 
 
 def _exec(command: Sequence[str]) -> NoReturn:

@@ -11,7 +11,7 @@ from foothill._base import options
 from foothill._cli import info, launch, patch_list
 from foothill._startup import activation
 
-_UNSET = {"memory": "the chip's", "report": "none"}
+_UNSET = {"memory": "the chip's", "config": "the nearest pyproject.toml"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return cli.main(argv[1:])
     arguments = _parser().parse_args(argv)
     given = {option.name: getattr(arguments, option.name) for option in options.OPTIONS}
+    given = options.with_project_file(given)
     try:
         if arguments.action == "info":
             return patch_list.show() if arguments.patches else info.show(given)
@@ -41,9 +42,10 @@ def _parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False)
     defaults = options.Options()
     for option in options.OPTIONS:
-        default = getattr(defaults, option.name) or _UNSET[option.name]
+        default = getattr(defaults, option.name) or _UNSET.get(option.name, "none")
         shared.add_argument(
             f"--{option.name}",
+            action="append" if option.name == "allow" else "store",
             help=f"{option.meaning}: {option.accepts()} (default: {option.variable}, or {default})",
         )
     parser = argparse.ArgumentParser(

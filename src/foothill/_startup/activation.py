@@ -35,9 +35,12 @@ def environment(given: Mapping[str, object]) -> dict[str, str]:
         variables["PATH"] = _prepended(os.environ.get("PATH", os.defpath), [str(SITE / "bin")])
     for option in options.OPTIONS:
         if given.get(option.name) is not None:
-            variables[option.variable] = str(getattr(resolved, option.name))
-    if variables.get("FOOTHILL_REPORT") not in (None, os.environ.get("FOOTHILL_REPORT")):
-        variables[collection.JOURNALS] = ""  # A new report must not use an outer run's journals.
+            value = getattr(resolved, option.name)
+            variables[option.variable] = "" if value is None else str(value)
+    # A new report, or a new baseline, must not use an outer run's journals.
+    for name in ("FOOTHILL_REPORT", "FOOTHILL_BASELINE"):
+        if variables.get(name) not in (None, os.environ.get(name)):
+            variables[collection.JOURNALS] = ""
     return variables
 
 
@@ -66,6 +69,7 @@ def enable(**given: object) -> None:
 
     The options are those of `foothill run`. They can change until the device is first used.
     """
+    given = options.with_project_file(given)
     variables = environment(given)
     resolved = options.resolve(given)
     if "torch" in sys.modules:

@@ -14,7 +14,7 @@ from types import ModuleType
 import torch
 from torch.utils import backend_registration
 
-from foothill._base import known_findings, missing
+from foothill._base import allowance, known_findings, missing
 from foothill._base.options import OptionError, Options
 from foothill._compat import patches
 from foothill._startup import last_races
@@ -38,6 +38,7 @@ _GAIN_METHODS = ("Tensor", "TypedStorage", "storage._StorageBase", "nn.utils.rnn
 PATCHES = patches.Group(patches.ON_ACTIVATION)
 
 _installed: Options | None = None
+_allowances: list[allowance.Allowance] = []
 
 
 def is_installed() -> bool:
@@ -117,8 +118,27 @@ def _configure_checks(options: Options) -> None:
 
     _C.set_race_mode(options.races)
     _C.set_limit_mode(options.limits)
-    _C.write_journal_to(os.fsencode(collection.journal_folder(options)))
+    while _allowances:
+        _allowances.pop().remove()
+    _allowances.extend(allowance.allow_all(options.allow or ""))
+    start_journal(options)
     last_races.report_at_exit()
+
+
+def start_journal(options: Options) -> None:
+    """Makes this process write its findings for whoever gathers them, if anybody does."""
+    from foothill import _C
+
+    _C.write_journal_to(os.fsencode(collection.journal_folder(options)), options.report is not None)
+    # For a process that a test has started. pytest ends the name with the phase, as " (call)".
+    name_test(os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0])
+
+
+def name_test(test: str) -> None:
+    """Makes this process's findings name that test from now on, or none for an empty name."""
+    from foothill import _C
+
+    _C.set_journal_test(test.encode(errors="backslashreplace"))
 
 
 def _register() -> None:

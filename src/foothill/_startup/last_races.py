@@ -50,10 +50,10 @@ def _print_error() -> bool:
 
 
 def _end_process() -> None:
-    from foothill import _C
+    from foothill import _machine
 
     if _print_error():
-        _C.fail_at_exit()
+        _machine.fail_at_exit()
 
 
 def _end_worker() -> None:

@@ -23,6 +23,7 @@ class Entry:
     detail: str
     other: str
     """For a race: the op and the line of the earlier access."""
+    test: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +47,8 @@ def read(folder: Path) -> Iterator[Entry | Sample]:
                 allocated, reserved, card, capacity, time = map(int, fields[:2] + fields[3:])
                 yield Sample(process, card, capacity, time, allocated, reserved)
             else:
-                count, kind, op, file, number, detail, other = fields
-                yield Entry(process, int(count), kind, op, file, int(number), detail, other)
+                count, kind, op, file, number, detail, other, test = fields
+                yield Entry(process, int(count), kind, op, file, int(number), detail, other, test)
 
 
 def _rows(path: Path) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""The report as HTML, Markdown or JSON."""
+"""The report as HTML, Markdown, JSON or SARIF."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+
+from foothill.report import sarif
 
 # The key in the report, a title, and what the reader should make of it.
 SECTIONS = (
@@ -33,6 +35,8 @@ def render(report: Mapping[str, Any], suffix: str) -> str:
     """The text of the report, in the format that a file's suffix names."""
     if suffix == ".json":
         return json.dumps(report, indent=1) + "\n"
+    if suffix == ".sarif":
+        return json.dumps(sarif.convert(report, SECTIONS), indent=1) + "\n"
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=suffix != ".md",

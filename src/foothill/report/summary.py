@@ -14,6 +14,9 @@ from foothill._base.options import Options
 from foothill.report.journals import Entry, Sample
 
 FORMAT_VERSION = 1
+# The lists whose findings fail on a card.
+FAULTS = ("refusals", "races")
+_MOST_TESTS = 5
 
 # The report's lists, by the kind of entry that fills them.
 _LISTS = {
@@ -88,10 +91,16 @@ def _findings(entries: Iterable[Entry]) -> list[dict[str, Any]]:
             "detail": group[0].detail,
             "count": sum(entry.count for entry in group),
             "processes": len({entry.process for entry in group}),
+            **_tests(group),
         }
         for (file, line, op, _), group in sorted(groups.items())
     ]
     return sorted(findings, key=lambda finding: -finding["count"])
+
+
+def _tests(entries: Iterable[Entry]) -> dict[str, Any]:
+    tests = sorted({entry.test for entry in entries} - {""})
+    return {"tests": tests[:_MOST_TESTS], "test_count": len(tests)}
 
 
 def _unjudged(entries: Iterable[Entry]) -> list[dict[str, Any]]:

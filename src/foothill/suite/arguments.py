@@ -89,7 +89,7 @@ def _device(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="when to emulate the npu (default: auto, if none is present)",
     )
-    for option in options.OPTIONS:
+    for option in options.DEVICE_OPTIONS:
         add(f"--{option.name}", help=f"as for `foothill run`: {option.meaning}")
 
 

@@ -19,7 +19,7 @@ BUNDLED = Path(__file__).resolve().with_name("bundled")
 
 
 def _choose_target(arguments: argparse.Namespace) -> target.Target:
-    given = {option.name: getattr(arguments, option.name) for option in options.OPTIONS}
+    given = {option.name: getattr(arguments, option.name) for option in options.DEVICE_OPTIONS}
     return target.choose(arguments.device.lower(), arguments.emulator, given)
 
 

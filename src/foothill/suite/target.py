@@ -75,7 +75,7 @@ def choose(device: str, emulator: str, given: Mapping[str, object]) -> Target:
             progress.warn(f"{error}\nThe emulator takes its place.")
     defaults = {
         option.name: EMULATOR_DEFAULTS[option.name]
-        for option in options.OPTIONS
+        for option in options.DEVICE_OPTIONS
         if option.name in EMULATOR_DEFAULTS
         and given.get(option.name) is None
         and not os.environ.get(option.variable, "").strip()
@@ -97,7 +97,8 @@ def _foothill(given: Mapping[str, object]) -> Target:
     count = resolved.devices
     if count == 0 or _VISIBLE_CARDS["npu"] in os.environ:
         count = probe("npu", environment).card_count
-    return Target("npu", resolved.chip, count, environment, dataclasses.asdict(resolved))
+    emulator = {option.name: getattr(resolved, option.name) for option in options.DEVICE_OPTIONS}
+    return Target("npu", resolved.chip, count, environment, emulator)
 
 
 def probe(device: str, environment: Mapping[str, str]) -> Target:

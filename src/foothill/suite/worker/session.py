@@ -36,6 +36,7 @@ def open_file(channel: Channel, path: Path, settings: Settings) -> None:
     )
     arguments = ["--capture=no", "--tb=native", "--color=no", "-p", "no:faulthandler"]
     arguments += ["-o", f"cache_dir={tempfile.gettempdir()}/pytest_cache"]
+    arguments += ["-o", "foothill_summary=false"]
     # pytest takes no path with a bracket in it, so it gets the folder, and ignores all the rest.
     start = path.parent if "[" in path.name else path
     plugin = _Plugin(channel, path, settings)
