@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch_npu
 from fused_cases import assert_near, on_cpu_in_float64, races
-from fused_rows import int8, scales
+from fused_rows import int8, normal, scales
 from rope_cases import (
     BLOCK,
     LATENT,
@@ -87,3 +87,18 @@ def test_the_prolog_in_int8_is_near_the_one_in_floats():
     )
     for ours, theirs in zip(restored, (*expected, low_rank), strict=True):
         assert (ours.cpu() - theirs).abs().max() < 0.02 * theirs.abs().max()
+
+
+def test_with_a_value_the_whole_key_is_normed_and_then_turned():
+    key, value, gamma = normal(2, 1, 1, 192), normal(2, 1, 1, 128), normal(192)
+    tensors = [each.half().npu() for each in (key, gamma, *tables(2, 1, 1), value)]
+    caches = [torch.zeros(1, BLOCK, 1, width).half().npu() for width in (192, 128)]
+    torch_npu.npu_kv_rmsnorm_rope_cache(
+        *tensors[:4], torch.tensor([1, 2]).npu(), *caches, v=tensors[4], cache_mode="PA"
+    )
+    key, gamma, cos, sin, value = on_cpu_in_float64(tensors)
+    normed = formulas.rms_norm(key, gamma, 1e-5)
+    key = torch.cat(
+        [formulas.interleave_rope(normed[..., :ROPE], cos, sin), normed[..., ROPE:]], -1
+    )
+    assert_near([cache[0, 1:3] for cache in caches], [key[:, 0], value[:, 0]], torch.half)

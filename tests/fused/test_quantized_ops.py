@@ -211,3 +211,43 @@ def test_experts_in_w4a8_take_a_bias_of_eight_times_the_weight():
         per_token_scale=tokens, output_dtype=torch.float16,
     )  # fmt: skip
     assert_near(result, by_expert(x, real) * tokens[:, None], torch.half)
+
+
+def test_int8_times_int4_takes_that_bias_as_its_offset():
+    x, weight, scale, tokens = int8(3, 16), int4(16, 8), scales(2, 8).half().float(), scales(3, 1)
+    real = weight * scale.repeat_interleave(8, 0)
+    result = torch_npu.npu_quant_matmul(
+        *npu(x, formulas.pack_int4(weight), scale.view(torch.int32).long()),
+        offset=8 * real.sum(0).npu(), pertoken_scale=tokens.npu(), group_sizes=[0, 0, 8],
+        output_dtype=torch.bfloat16,
+    )  # fmt: skip
+    assert_near(result, x.double() @ real.double() * tokens, torch.bfloat16)
+
+
+def test_experts_in_int4_are_smoothed_after_swiglu():
+    x, weight, scale, tokens, smooth = (
+        int4(5, 8),
+        int4(3, 8, 16),
+        scales(3, 16),
+        scales(5),
+        scales(3, 8),
+    )
+    results = torch_npu.npu_grouped_matmul_swiglu_quant_v2(
+        formulas.pack_int4(x).npu(), npu(formulas.pack_int4(weight)), npu(scale), tokens.npu(),
+        torch.tensor(GROUP_LISTS[1]).npu(), group_list_type=1, smooth_scale=smooth.npu(),
+    )  # fmt: skip
+    gate, up = (by_expert(x, weight) * scale[EXPERT_OF_ROW] * tokens[:, None]).chunk(2, 1)
+    assert_near(results, formulas.dynamic_quant(F.silu(gate) * up * smooth[EXPERT_OF_ROW]), slack=1)
+
+
+def test_a_weight_in_nz_tiles_is_tiled_by_hand_or_by_a_cast(monkeypatch):
+    x, weight = int8(5, 32), int8(3, 32, 64)
+    others = npu(torch.tensor(GROUP_LISTS[0]), scales(3, 64), scales(5))
+    by_hand = weight.view(3, 2, 16, 2, 32).permute(0, 3, 1, 2, 4).contiguous().npu()
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
+    by_cast = torch_npu.npu_format_cast(weight.npu(), 29).view(by_hand.shape)
+    plain, *tiled = (
+        torch_npu.npu_grouped_matmul_swiglu_quant(x.npu(), each, *others)[0]
+        for each in (weight.npu(), by_hand, by_cast)
+    )
+    assert all(torch.equal(each, plain) for each in tiled)

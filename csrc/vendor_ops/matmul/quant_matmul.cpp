@@ -35,6 +35,22 @@ at::ScalarType quant_matmul_dtype(const Arguments& args) {
   return dtype_argument(args, "output_dtype", at::kChar);
 }
 
+/// For int8 times int4, `offset` is what `Product` calls the bias.
+bool is_a8w4(const Arguments& args) {
+  return args.tensor("x1").scalar_type() == at::kChar &&
+         args.tensor("x2").scalar_type() == at::kInt;
+}
+
+/// How many of the weight's rows share a row of `scale`, or 0 for all.
+std::int64_t rows_in_a_scale_group(const Arguments& args) {
+  const std::vector<std::int64_t> sizes = args.integers("group_sizes");
+  require(args, sizes.empty() || sizes.size() == 3,
+          "group_sizes only support input with three elements, but got ", sizes.size());
+  not_implemented_if(args, !sizes.empty() && (sizes[0] > 1 || sizes[1] > 1),
+                     "scales for blocks of rows or columns");
+  return sizes.empty() ? 0 : sizes[2];
+}
+
 void limit_quant_matmul_dtypes(const Arguments& args) {
   const at::ScalarType out = quant_matmul_dtype(args);
   const at::ScalarType scale = args.tensor("scale").scalar_type();
@@ -50,7 +66,8 @@ void limit_quant_matmul_dtypes(const Arguments& args) {
         "When pertokenScaleOptional is not nullptr, out dtype should be FLOAT16 or BFLOAT16");
   limit(args, scale != at::kBFloat16 || out == at::kBFloat16 || out == at::kInt,
         "When scale dtype is BFLOAT16, out dtype should be BFLOAT16 or INT32");
-  limit(args, c10::isFloatingType(scale) || (out != at::kBFloat16 && out != at::kInt),
+  limit(args,
+        c10::isFloatingType(scale) || is_a8w4(args) || (out != at::kBFloat16 && out != at::kInt),
         "When the dtype of out is BFLOAT16 or INT32, scale dtype should be FLOAT or BFLOAT16");
   limit(args, bias != at::kBFloat16 || out == at::kBFloat16,
         "When bias dtype is BFLOAT16, out dtype should be BFLOAT16");
@@ -67,15 +84,22 @@ void validate_quant_matmul(Arguments& args) {
   refuse_small_floats(args, {x, weight},
                       {"x1_dtype", "x2_dtype", "pertoken_scale_dtype", "scale_dtype"});
   not_implemented_with(args, {"y_scale"});
-  not_implemented_if(args, !args.integers("group_sizes").empty(), "group_sizes");
+
   require_dtype(args, "x1", {at::kChar, at::kInt});
-  not_implemented_if(args, x.scalar_type() == at::kChar && weight.scalar_type() == at::kInt,
-                     "int8 times int4");
-  require_dtype(args, "x2", {x.scalar_type()});
+  require_dtype(args, "x2", {x.scalar_type(), at::kInt});
   require_matching_depth(args, x, weight);
   const std::int64_t columns = unpacked_columns(weight).expect_int();
-  require_numel(args, "scale", {1, columns});
+  if (const std::int64_t group = rows_in_a_scale_group(args); group > 0) {
+    const std::int64_t depth = x.size(-1) * (x.scalar_type() == at::kInt ? 8 : 1);
+    require_shape(args, "scale", {(depth + group - 1) / group, columns});
+    not_implemented_if(args, !is_a8w4(args) && !args["offset"].isNone(),
+                       "an offset for each group");
+  } else {
+    require_numel(args, "scale", {1, columns});
+  }
   require_numel(args, "offset", {1, columns});
+  require(args, !is_a8w4(args) || args["bias"].isNone(),
+          "int8 times int4 takes offset, and no bias");
   require_numel(args, "pertoken_scale",
                 {x.size(-2), c10::multiply_integers(x.sizes().slice(0, x.dim() - 1))});
   if (const at::Tensor bias = args.tensor("bias"); bias.defined() && bias.dim() != 3) {
@@ -99,9 +123,10 @@ Tensors quant_matmul(const Arguments& args) {
   }
   const at::Tensor result = Product{.x = args.tensor("x1"),
                                     .weight = args.tensor("x2"),
-                                    .bias = args.tensor("bias"),
+                                    .bias = args.tensor(is_a8w4(args) ? "offset" : "bias"),
                                     .scale = scale,
-                                    .token_scale = args.tensor("pertoken_scale")}
+                                    .token_scale = args.tensor("pertoken_scale"),
+                                    .group_size = rows_in_a_scale_group(args)}
                                 .compute(args, dtype);
   return {dtype == at::kChar ? requantized(result, scale) : result};
 }

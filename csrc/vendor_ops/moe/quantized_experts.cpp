@@ -5,6 +5,8 @@
 
 #include <ATen/ops/silu.h>
 
+#include <array>
+
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/moe/groups.h"
@@ -46,10 +48,13 @@ void validate_experts_product(const Arguments& args, const Product& all) {
   check_indices(args, "group_list", at::kLong);
 }
 
-/// An argument that the second version takes as a list of one tensor.
+/// A tensor that one version may lack, or take as a list of one.
 at::Tensor only_tensor(const Arguments& args, std::string_view name) {
-  if (args.find(name) == nullptr || !args[name].isList()) {
-    return args.find(name) == nullptr ? at::Tensor() : args.tensor(name);
+  if (args.find(name) == nullptr) {
+    return {};
+  }
+  if (!args[name].isList()) {
+    return args.tensor(name);
   }
   const Tensors list = args.tensors(name);
   not_implemented_if(args, list.size() != 1, c10::str("a ", name, " that is not one tensor"));
@@ -60,10 +65,33 @@ bool is_swiglu_v2(const Arguments& args) {
   return args.find("quant_dtype") != nullptr;
 }
 
+/// A weight of five dimensions is in NZ tiles: `[experts, columns / w, rows / 16, 16, w]`.
+at::Tensor untiled(const at::Tensor& weight) {
+  if (weight.dim() != 5) {
+    return weight;
+  }
+  const std::array shape = {weight.size(0), weight.size(2) * weight.size(3),
+                            weight.size(1) * weight.size(4)};
+  // A check needs only the shape, and must not submit a copy to the device.
+  return weight.is_cpu() ? weight.permute({0, 2, 3, 1, 4}).reshape(shape)
+                         : weight.as_strided(shape, {0, 0, 0});
+}
+
+/// A program can also get tiles as a view of a weight that it has cast to NZ. Here a cast moves no
+/// byte, so this undoes the view.
+void undo_view_of_tiles(Arguments& args) {
+  constexpr std::int64_t kNzFormat = 29;
+  const at::Tensor weight = only_tensor(args, "weight");
+  if (weight.dim() == 5 && call_op("npu::get_npu_format", Stack{weight})[0].toInt() == kNzFormat) {
+    const at::Tensor plain = weight.view(untiled(weight).sizes());
+    args.set("weight", is_swiglu_v2(args) ? c10::IValue(Tensors{plain}) : c10::IValue(plain));
+  }
+}
+
 Product swiglu_operands(const Arguments& args) {
   return {.x = args.tensor("x"),
-          .weight = only_tensor(args, "weight"),
-          .bias = only_tensor(args, "weight_assist_matrix"),
+          .weight = untiled(only_tensor(args, "weight")),
+          .bias = only_tensor(args, is_swiglu_v2(args) ? "weight_assist_matrix" : "bias"),
           .scale = only_tensor(args, "weight_scale"),
           .token_scale = args.tensor("x_scale")};
 }
@@ -84,10 +112,14 @@ Shapes infer_experts_swiglu(const Arguments& args) {
 }
 
 void validate_experts_swiglu(Arguments& args) {
+  undo_view_of_tiles(args);
   const Product all = swiglu_operands(args);
   refuse_small_floats(args, {all.x, all.weight},
                       {"x_dtype", "weight_dtype", "weight_scale_dtype", "x_scale_dtype"});
-  not_implemented_with(args, {"bias", "offset", "smooth_scale"});
+  not_implemented_with(args, {"offset"});
+  not_implemented_if(
+      args, !args["bias"].isNone() && (is_swiglu_v2(args) || all.weight.scalar_type() != at::kInt),
+      "a bias, but for the one that int8 times int4 needs");
   if (is_swiglu_v2(args)) {
     not_implemented_if(args, dtype_argument(args, "quant_dtype", at::kChar) != at::kChar,
                        "a quant_dtype other than int8");
@@ -99,13 +131,25 @@ void validate_experts_swiglu(Arguments& args) {
   require(args, all.scale.size(-1) % 2 == 0, "weight should have an even number of columns");
   require_shape(args, "x_scale", {all.x.size(0)});
   limit_dtype(args, "x_scale", {at::kFloat});
+  if (is_swiglu_v2(args)) {
+    require_numel(args, "smooth_scale",
+                  {all.weight.size(0), all.weight.size(0) * all.scale.size(-1) / 2});
+  }
 }
 
 Tensors experts_swiglu(const Arguments& args) {
   const std::int64_t list_type =
       is_swiglu_v2(args) ? args.integer("group_list_type") : kCumulativeGroupEnds;
   const Tensors halves = experts_product(args, swiglu_operands(args), list_type).chunk(2, 1);
-  Tensors results = kInt8Target.round_rows(at::silu(halves[0]).mul_(halves[1]));
+  const at::Tensor gated = at::silu(halves[0]).mul_(halves[1]);
+  if (const at::Tensor smooth = only_tensor(args, "smooth_scale"); smooth.defined()) {
+    const Tensors groups = cut_into_groups(gated, 0, group_sizes(args, list_type, gated.size(0)));
+    const at::Tensor by_expert = smooth.reshape({std::ssize(groups), -1});
+    for (std::int64_t expert = 0; expert < std::ssize(groups); ++expert) {
+      groups[expert].mul_(by_expert[expert]);
+    }
+  }
+  Tensors results = kInt8Target.round_rows(gated);
   if (!is_swiglu_v2(args)) {
     results.push_back(results[1].new_zeros({}));
   }

@@ -49,7 +49,7 @@ void validate_rope_table(const Arguments& args) {
   }
   require_dtype(args, "positions", {at::kLong, at::kInt});
   limit_dtype(args, "key", {query.scalar_type()});
-  limit_dtype(args, "cos_sin_cache", {query.scalar_type()});
+  limit_dtype(args, "cos_sin_cache", {query.scalar_type(), at::kFloat});
 }
 
 /// `[tokens, 2, angles]`: the cosines and the sines.
@@ -98,6 +98,7 @@ void validate_mrope(Arguments& args) {
   require_rank(args, "query", 2);
   require_rank(args, "key", 2);
   validate_rope_table(args);
+  limit_dtype(args, "cos_sin_cache", {args.tensor("query").scalar_type()});
   require(args, args.text("cache_mode", "default") == "default" || rope_sections(args).size() == 3,
           "cache_mode='interleave' needs three sections");
   const std::int64_t multiple = args.tensor("query").element_size() == 2 ? 32 : 16;

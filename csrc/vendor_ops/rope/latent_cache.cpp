@@ -45,6 +45,8 @@ std::vector<std::int64_t> latent_slots(const Arguments& args, const PagedCache& 
   for (std::int64_t batch = 0; batch < kv.size(0); ++batch) {
     for (std::int64_t token = 0; token < kv.size(2); ++token) {
       const std::int64_t first = index[(batch * runs) + (token / run)];
+      require(args, is_paged || first < cache.block_size(), "index ", first,
+              " is beyond the cache's length, ", cache.block_size());
       slots.push_back(first < 0 ? -1
                                 : first + (is_paged ? token % run : batch * cache.block_size()));
     }
@@ -57,8 +59,13 @@ Shapes infer_latent_cache(const Arguments& args) {
   require_rank(args, "gamma", 1);
   require_rank(args, "cos", 4);
   Shapes shapes(2, Shape(args.tensor("kv")));
-  shapes[0].sizes[3] = args.tensor("cos").sym_size(3);
-  shapes[1].sizes[3] = args.tensor("gamma").sym_size(0);
+  require_rank(args, "v", 4);
+  if (const at::Tensor value = args.tensor("v"); value.defined()) {
+    shapes[1].sizes[3] = value.sym_size(3);
+  } else {
+    shapes[0].sizes[3] = args.tensor("cos").sym_size(3);
+    shapes[1].sizes[3] = args.tensor("gamma").sym_size(0);
+  }
   return shapes;
 }
 
@@ -76,7 +83,6 @@ void validate_latent_part(const Arguments& args, const LatentPart& part, std::in
 }
 
 void validate_latent_cache(Arguments& args) {
-  not_implemented_with(args, {"v"});
   require_one_of(args, "cache_mode",
                  {"Norm", "PA", "PA_BNSD", "PA_NZ", "PA_BLK_BNSD", "PA_BLK_NZ"});
   const at::Tensor kv = args.tensor("kv");
@@ -84,13 +90,24 @@ void validate_latent_cache(Arguments& args) {
   const std::int64_t normed = args.tensor("gamma").size(0);
   const std::int64_t turned = cos.size(3);
   check_halves(args, "kv");
-  require_shape(args, "kv", {kv.size(0), 1, kv.size(2), normed + turned});
+  const at::Tensor value = args.tensor("v");
+  require_shape(args, "kv",
+                {kv.size(0), 1, kv.size(2), value.defined() ? normed : normed + turned});
   require_shape(args, "cos", {kv.size(0), 1, cos.size(2) == 1 ? 1 : kv.size(2), turned});
   require_shape(args, "sin", cos.sizes());
   require(args, turned > 0 && turned % 2 == 0, "cos should have an even width");
   check_indices(args, "index", at::kLong);
   for (const std::string_view name : {"gamma", "cos", "sin"}) {
     limit_dtype(args, name, {kv.scalar_type()});
+  }
+  if (value.defined()) {
+    require_shape(args, "v", {kv.size(0), 1, kv.size(2), value.size(3)});
+    require(args, turned <= normed, "cos should be at most as wide as kv");
+    validate_latent_part(args, kRopePart, normed);
+    validate_latent_part(args, kNormedPart, value.size(3));
+    limit(args, normed == 192 && value.size(3) == 128,
+          "with v, kv should have 192 columns and v 128");
+    return;
   }
   validate_latent_part(args, kRopePart, turned);
   validate_latent_part(args, kNormedPart, normed);
@@ -108,18 +125,31 @@ void store_latent_part(const Arguments& args, const LatentPart& part, at::Tensor
   cache.store(args, rows, latent_slots(args, cache));
 }
 
-Tensors fill_latent_cache(const Arguments& args) {
+/// What goes to `k_cache` and to `ckv_cache`.
+Tensors latent_parts(const Arguments& args) {
   const at::Tensor kv = args.tensor("kv");
   const at::Tensor gamma = args.tensor("gamma");
+  const at::Tensor cos = args.tensor("cos");
   const at::Tensor normed = rms_normalize(args, kv.narrow(3, 0, gamma.size(0)), gamma)[0];
-  const at::Tensor turned =
-      deinterleaved_rope(kv.slice(3, gamma.size(0)), args.tensor("cos"), args.tensor("sin"));
-  store_latent_part(args, kRopePart, turned);
-  store_latent_part(args, kNormedPart, normed);
-  if (!args.flag("is_output_kv")) {  // A card leaves them uninitialised.
-    return {turned.zero_(), normed.zero_()};
+  if (const at::Tensor value = args.tensor("v"); value.defined()) {
+    // Then `kv` is all key, and its first columns are turned after the norm.
+    const at::Tensor first = normed.narrow(3, 0, cos.size(3));
+    first.copy_(deinterleaved_rope(first, cos, args.tensor("sin")));
+    return {normed, upcast(value)};
   }
-  return {turned, normed};
+  return {deinterleaved_rope(kv.slice(3, gamma.size(0)), cos, args.tensor("sin")), normed};
+}
+
+Tensors fill_latent_cache(const Arguments& args) {
+  Tensors parts = latent_parts(args);
+  store_latent_part(args, kRopePart, parts[0]);
+  store_latent_part(args, kNormedPart, parts[1]);
+  if (!args.flag("is_output_kv")) {  // A card leaves them uninitialised.
+    for (at::Tensor& part : parts) {
+      part = part.new_zeros(part.sizes());
+    }
+  }
+  return parts;
 }
 
 template <const LatentPart& Part>

@@ -126,6 +126,7 @@ void validate_prolog(Arguments& args) {
   validate_scaled(args, "weight_dkv_kr", "dequant_scale_w_dkv_kr", {latent + turned});
   validate_scaled(args, "kv_cache", "quant_scale_ckv", {1, latent});
   validate_scaled(args, "kr_cache", "quant_scale_ckr", {1, turned});
+  require_dtype(args, "weight_uk", {sin.scalar_type()});
   require_dtype(args, "weight_dq", {x.scalar_type()});
   require_dtype(args, "weight_dkv_kr", {x.scalar_type()});
   require(args,
@@ -193,10 +194,14 @@ Tensors mla_prolog(const Arguments& args) {
   const PrologRows compressed = compressed_query(args, tokens);
   const at::Tensor heads = compressed.times(args, "weight_uq_qr", "dequant_scale_w_uq_qr")
                                .unflatten(1, {up.size(0), up.size(1) + cos.size(1)});
-  const at::Tensor latent = heads.narrow(2, 0, up.size(1))
-                                .transpose(0, 1)
-                                .bmm(up.to(heads.scalar_type()))
-                                .transpose(0, 1);
+  // The card keeps what goes into this product, and what comes out, in the dtype of the weight.
+  const auto rounded_like_weight = [&](const at::Tensor& x) {
+    return x.to(up.scalar_type()).to(heads.scalar_type());
+  };
+  const at::Tensor latent = rounded_like_weight(rounded_like_weight(heads.narrow(2, 0, up.size(1)))
+                                                    .transpose(0, 1)
+                                                    .bmm(up.to(heads.scalar_type()))
+                                                    .transpose(0, 1));
   const at::Tensor turned =
       deinterleaved_rope(heads.slice(2, up.size(1)), cos.unsqueeze(1), sin.unsqueeze(1));
   const at::Tensor unused = heads.new_zeros({is_prolog_v3(args) ? 0 : 1});
