@@ -10,8 +10,10 @@
 
 #include "aten/register.h"
 #include "rules/check_depth.h"
+#include "rules/compatible_impl.h"
 #include "rules/limits.h"
 #include "rules/native_ops.h"
+#include "rules/strides.h"
 #include "rules/table.h"
 
 namespace foothill::aten {
@@ -19,18 +21,6 @@ namespace {
 
 using Key = c10::DispatchKey;
 using rules::CheckDepth;
-
-/// Calls the kernel that one of Foothill's stands in front of.
-void call_hidden_kernel(const c10::OperatorHandle& op, Key hidden, torch::jit::Stack& stack) {
-  const c10::impl::PyInterpreter* const python = c10::impl::PythonDispatcherTLS::get_state();
-  const bool above_autograd = hidden == Key::CompositeImplicitAutograd || hidden == Key::Autograd;
-  if (python != nullptr && above_autograd) {
-    // A compiler is tracing, and may have a kernel in Python that handles symbolic shapes.
-    (*python)->python_dispatcher(op, c10::DispatchKeySet(Key::AutogradCPU), &stack);
-  } else {
-    op.callBoxedForDispatchKey(hidden, stack);
-  }
-}
 
 void adjust(const rules::OpInfo& op, torch::jit::Stack& stack) {
   if (op.record.adjustment != nullptr && rules::gives_card_results()) {
@@ -53,7 +43,6 @@ class AdjustingKernel final : public c10::OperatorKernel {
   rules::OpInfo info_;
 };
 
-/// Checks a call, and then runs PyTorch's composite kernel at the given depth.
 class CheckingKernel final : public c10::OperatorKernel {
  public:
   CheckingKernel(Key composite, CheckDepth inside) : composite_(composite), inside_(inside) {}
@@ -68,8 +57,11 @@ class CheckingKernel final : public c10::OperatorKernel {
     if (rules::checks_limits()) {
       check(torch::jit::last(*stack, info_->arguments.size()));
     }
-    const rules::CheckDepthScope scope(inside_);
-    call_hidden_kernel(op, composite_, *stack);
+    {
+      const rules::CheckDepthScope scope(inside_);
+      call_hidden_kernel(op, composite_, *stack);
+    }
+    rules::use_card_strides(*info_, *stack);
   }
 
  private:
@@ -89,16 +81,6 @@ class CheckingKernel final : public c10::OperatorKernel {
   std::optional<int> format_;
 };
 
-std::optional<Key> composite_key(const c10::OperatorHandle& op) {
-  for (const Key key : {Key::CompositeExplicitAutogradNonFunctional, Key::CompositeExplicitAutograd,
-                        Key::CompositeImplicitAutograd}) {
-    if (op.hasKernelForDispatchKey(key)) {
-      return key;
-    }
-  }
-  return std::nullopt;
-}
-
 void register_once() {
   torch::Library& backend = permanent_library("aten", Key::PrivateUse1);
   torch::Library& autograd = permanent_library("aten", Key::AutogradPrivateUse1);
@@ -110,8 +92,7 @@ void register_once() {
     }
     const auto add_to = [&](torch::Library& library) {
       library.impl(std::string(overload).c_str(),
-                   torch::CppFunction::makeFromBoxedFunctor(
-                       std::make_unique<CheckingKernel>(*composite, inside)));
+                   torch::CppFunction::makeFromBoxedKernel(checking_kernel(*composite, inside)));
     };
     add_to(backend);
     if (composite == Key::CompositeImplicitAutograd) {
@@ -122,6 +103,8 @@ void register_once() {
     for (const std::string_view overload : rules::words_of(record.overloads)) {
       if (record.route == rules::Route::kDecomposed) {
         wrap(overload, CheckDepth::kDecomposed);
+      } else if (record.has_contiguous_results.value_or(false)) {
+        wrap(overload, CheckDepth::kOutermost);
       }
       const auto op = record.adjustment != nullptr ? rules::find_aten_op(overload) : std::nullopt;
       if (op) {
@@ -131,13 +114,41 @@ void register_once() {
     }
   }
   for (const std::string_view overload : rules::native_overloads()) {
-    if (rules::record_of(overload).route == rules::Route::kUsual) {
+    // Source: OVERWRITE_API_LIST in Ascend/pytorch, torchnpugen/utils.py.
+    const bool is_left_to_pytorch =
+        overload.starts_with("matmul") && rules::compatible_impl_variable_is_set();
+    if (rules::record_of(overload).route == rules::Route::kUsual && !is_left_to_pytorch) {
       wrap(overload, CheckDepth::kExempt);
     }
   }
 }
 
 }  // namespace
+
+void call_hidden_kernel(const c10::OperatorHandle& op, Key hidden, torch::jit::Stack& stack) {
+  const c10::impl::PyInterpreter* const python = c10::impl::PythonDispatcherTLS::get_state();
+  const bool above_autograd = hidden == Key::CompositeImplicitAutograd || hidden == Key::Autograd;
+  if (python != nullptr && above_autograd) {
+    // A compiler is tracing, and may have a kernel in Python that handles symbolic shapes.
+    (*python)->python_dispatcher(op, c10::DispatchKeySet(Key::AutogradCPU), &stack);
+  } else {
+    op.callBoxedForDispatchKey(hidden, stack);
+  }
+}
+
+std::optional<Key> composite_key(const c10::OperatorHandle& op) {
+  for (const Key key : {Key::CompositeExplicitAutogradNonFunctional, Key::CompositeExplicitAutograd,
+                        Key::CompositeImplicitAutograd}) {
+    if (op.hasKernelForDispatchKey(key)) {
+      return key;
+    }
+  }
+  return std::nullopt;
+}
+
+c10::BoxedKernel checking_kernel(Key composite, CheckDepth inside) {
+  return c10::BoxedKernel::makeFromFunctor(std::make_unique<CheckingKernel>(composite, inside));
+}
 
 void register_composite_limits() {
   static c10::once_flag once;

@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "rules/native_ops.h"
-#include "runtime/findings/journal.h"
 
 namespace foothill::aten {
 namespace {
@@ -58,12 +56,6 @@ class Converter {
   }
 
  private:
-  void note_not_portable(const std::string& what) const {
-    runtime::journal::note(
-        runtime::journal::Kind::kDifference, op_.name,
-        "The card takes " + what + ", which the CPU refuses. That is not portable.");
-  }
-
   /// The half-precision type of a call that is to be computed in float32.
   std::optional<at::ScalarType> half_to_widen() const {
     // As in type promotion, a tensor without dimensions counts only if all are like that.
@@ -87,7 +79,8 @@ class Converter {
       if (bit != 0 && (mixed || found == bit) &&
           (widening.condition == nullptr || widening.condition({op_.schema, given_}))) {
         if (mixed && widening.mixing_is_not_portable) {
-          note_not_portable(c10::str(c10::getDtypeNames(half).first, " together with float32"));
+          rules::note_not_portable(
+              op_.name, c10::str(c10::getDtypeNames(half).first, " together with float32"));
         }
         return half;
       }
@@ -101,7 +94,8 @@ class Converter {
     const at::ScalarType type = given_[index].toTensor().scalar_type();
     // With `dtype=`, the CPU's kernel converts its input itself.
     if ((argument.converts.from & rules::dtype_bit(type)) != 0 && !dtype_place_) {
-      note_not_portable(c10::str(c10::getDtypeNames(type).first, " for ", argument.name));
+      rules::note_not_portable(op_.name,
+                               c10::str(c10::getDtypeNames(type).first, " for ", argument.name));
       return argument.converts.to;
     }
     if (argument.is_out && types_[0] && type == given_[0].toTensor().scalar_type()) {
@@ -204,7 +198,10 @@ bool may_convert(const rules::OpInfo& op, c10::ArrayRef<c10::IValue> arguments) 
   return false;
 }
 
-void call_converted(const rules::OpInfo& op, Stack& stack, c10::function_ref<void(Stack&)> kernel) {
+void call_converted(const rules::OpInfo& op, Stack& stack, c10::function_ref<void(Stack&)> cpu) {
+  const auto kernel = [&](Stack& values) {
+    op.host_kernel != nullptr ? op.host_kernel(values, cpu) : cpu(values);
+  };
   const c10::ArrayRef<c10::IValue> arguments = torch::jit::last(stack, op.arguments.size());
   if (may_convert(op, arguments)) {
     if (const Converter converter(op, arguments); converter.changes_anything()) {

@@ -6,10 +6,12 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "aten/conversions.h"
 #include "aten/half_matmul.h"
 #include "aten/invariant_matmul.h"
+#include "rules/strides.h"
 #include "runtime/numerics/determinism.h"
 
 namespace foothill::aten {
@@ -48,6 +50,11 @@ Stack stand_ins(const rules::OpInfo& op, const Stack& arguments, c10::Device dev
   return stack;
 }
 
+bool is_permuted(const c10::IValue& value) {
+  return value.isTensor() && value.toTensor().defined() && !value.toTensor().is_contiguous() &&
+         !std::ranges::is_sorted(value.toTensor().strides(), std::greater());
+}
+
 std::optional<c10::OperatorHandle> find_out_form(const c10::OperatorHandle& op) {
   const auto& arguments = op.schema().arguments();
   // The two overloads of such an op share one kernel, and so give the same bits.
@@ -81,7 +88,7 @@ CpuOperator::CpuOperator(const c10::OperatorHandle& op, bool is_foreign)
 
 void CpuOperator::compute(Stack& stack, Numerics numerics) const {
   call(op_, stack, numerics);
-  make_contiguous_as_on_card(stack);
+  rules::use_card_strides(info, stack);
 }
 
 Stack CpuOperator::infer(const Stack& arguments, Numerics numerics) const {
@@ -108,13 +115,18 @@ Stack CpuOperator::infer(const Stack& arguments, Numerics numerics) const {
       }
     }
   }
-  make_contiguous_as_on_card(results);
+  rules::use_card_strides(info, results);
   return results;
 }
 
 void CpuOperator::compute_into(Stack& arguments, std::span<const at::Tensor> outputs,
                                Numerics numerics) const {
-  if (out_form_ && !outputs.empty() && !(numerics.as_on_card && may_convert(info, arguments))) {
+  const bool is_converted =
+      numerics.as_on_card && (info.host_kernel != nullptr || may_convert(info, arguments));
+  // With another layout than its inputs', a result would miss the vectorised loop, and its bits.
+  const bool changes_layout = info.is_pointwise && info.has_contiguous_results &&
+                              std::ranges::any_of(arguments, is_permuted);
+  if (out_form_ && !outputs.empty() && !is_converted && !changes_layout) {
     arguments.emplace_back(outputs.front());
     call(*out_form_, arguments, numerics);
   } else {
@@ -140,17 +152,6 @@ void CpuOperator::call(const c10::OperatorHandle& overload, Stack& stack, Numeri
                          kernel);
   } else {
     kernel(stack);
-  }
-}
-
-void CpuOperator::make_contiguous_as_on_card(Stack& stack) const {
-  if (!info.record.has_contiguous_results || !rules::gives_card_results()) {
-    return;
-  }
-  for (c10::IValue& result : std::span(stack).last(info.schema.returns().size())) {
-    if (result.toTensor().defined() && !result.toTensor().is_contiguous()) {
-      result = result.toTensor().contiguous();
-    }
   }
 }
 

@@ -21,7 +21,6 @@ class CpuOperator final : public execute::Operator {
  private:
   void call(const c10::OperatorHandle& overload, execute::Stack& stack,
             execute::Numerics numerics) const;
-  void make_contiguous_as_on_card(execute::Stack& stack) const;
 
   c10::OperatorHandle op_;
   /// The overload that writes the op's one result where it is told to, which saves a copy.

@@ -32,8 +32,11 @@ void register_remaining_ops(torch::Library& library) {
   for (const rules::OpRecord& record : rules::records()) {
     if (record.route == rules::Route::kWholeOnCpu) {
       for (const std::string_view overload : rules::words_of(record.overloads)) {
-        library.impl(std::string(overload).c_str(),
-                     torch::CppFunction::makeFromBoxedKernel(boxed_kernel()));
+        const auto op = rules::find_aten_op(overload);
+        if (op && !op->hasKernelForDispatchKey(kNpuKey)) {
+          library.impl(std::string(overload).c_str(),
+                       torch::CppFunction::makeFromBoxedKernel(boxed_kernel()));
+        }
       }
     }
   }
@@ -50,6 +53,10 @@ void install_once() {
   register_metadata_ops(aten);
   register_copies(aten);
   register_dropout(aten);
+  register_pooling(aten);
+  register_packed_sequences(aten);
+  register_dtype_overrides(aten);
+  register_half_foreach(aten);
   register_rnn_cells(aten);
   register_sync_batch_norm(aten);
   register_wider_dtypes(aten);

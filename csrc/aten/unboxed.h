@@ -13,6 +13,7 @@
 #include "aten/cpu_operator.h"
 #include "execute/in_place.h"
 #include "execute/op_call.h"
+#include "rules/strides.h"
 #include "runtime/findings/limits.h"
 #include "runtime/numerics/determinism.h"
 #include "runtime/streams/submit.h"
@@ -53,6 +54,17 @@ decltype(auto) to_host(OpCall& call, std::size_t index, std::remove_reference_t<
 
 inline void adopt_all(OpCall& call, at::Tensor& tensor) {
   tensor = call.adopt(std::move(tensor));
+}
+
+inline void use_card_strides(const rules::OpInfo& op, at::Tensor& result) {
+  if (result.defined() && !result.is_contiguous()) [[unlikely]] {
+    rules::use_card_strides(op, result);
+  }
+}
+
+template <typename... Tensors>
+void use_card_strides(const rules::OpInfo& op, std::tuple<Tensors...>& results) {
+  std::apply([&](auto&... tensors) { (unboxed::use_card_strides(op, tensors), ...); }, results);
 }
 
 template <typename... Tensors>
@@ -106,6 +118,8 @@ class Kernel<Result(Args...)> {
     const auto converts = [this]<typename Value>(std::size_t index, const Value& value) {
       if constexpr (std::is_same_v<Value, at::Tensor>) {
         return value.defined() && op_->info.may_convert(index, value.scalar_type());
+      } else if constexpr (std::is_same_v<Value, at::ScalarType>) {
+        return op_->info.may_convert(index, value);
       } else {
         return false;
       }
@@ -130,7 +144,11 @@ class Kernel<Result(Args...)> {
       return written<Args...>(args...);
     } else {
       Result result;
-      execute::InPlace::submit(call, [&] { result = kernel(); }, [&] { adopt_all(call, result); });
+      const auto compute = [&] {
+        result = kernel();
+        unboxed::use_card_strides(op_->info, result);
+      };
+      execute::InPlace::submit(call, compute, [&] { adopt_all(call, result); });
       return result;
     }
   }

@@ -9,6 +9,7 @@
 #include "aten/composites.h"
 #include "bindings/bindings.h"
 #include "rules/check_depth.h"
+#include "rules/compatible_impl.h"
 #include "rules/limits.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
@@ -59,6 +60,14 @@ void bind_findings(pybind11::module_& module) {
   define(module, "set_check_depth", [](int depth) {
     return static_cast<int>(rules::set_check_depth(static_cast<rules::CheckDepth>(depth)));
   });
+  define(module, "uses_compatible_impl", [] { return rules::uses_compatible_impl(); });
+  define(module, "use_compatible_impl", [](bool on) { rules::use_compatible_impl(on); });
+  define(module, "has_contiguous_results", [](const char* name, const char* overload) {
+    const auto op = c10::Dispatcher::singleton().findSchema({name, overload});
+    return op && rules::OpInfo(*op).has_contiguous_results;
+  });
+  define(module, "differs",
+         [](const char* op, const std::string& how) { return rules::differs(op, how); });
   define(module, "check_traced_call", &check_traced_call);
   define(module, "note_unjudged", &runtime::limits::note_unjudged);
   define(module, "refuse", &runtime::limits::refuse);

@@ -12,16 +12,23 @@ struct Family {
   /// Whether torch_npu sends ops to the graph compiler by default. That compiler's limits on
   /// dtypes and dimensions are not public, and the lists of the aclnn kernels do not apply to it.
   bool uses_graph_compiler = false;
+  /// Whether `scaled_dot_product_attention` has a fused kernel to call.
+  bool has_fused_attention = false;
 };
 
 // Sources: Ascend/pytorch, IsBF16Supported in torch_npu/csrc/core/npu/NpuVariables.cpp, and
-// CheckJitDisableInner in torch_npu/csrc/framework/interface/EnvVariables.cpp.
+// CheckJitDisableInner in torch_npu/csrc/framework/interface/EnvVariables.cpp; Ascend/op-plugin,
+// op_plugin/ops/opapi/ScaledDotProductAttentionKernelNpuOpApi.cpp.
 inline constexpr Family k910A{.name = "Ascend910A", .uses_graph_compiler = true};
 inline constexpr Family k310P{.name = "Ascend310P", .uses_graph_compiler = true};
-inline constexpr Family k910B{.name = "Ascend910B", .has_bfloat16 = true};
-inline constexpr Family k310B{.name = "Ascend310B", .has_bfloat16 = true};
-inline constexpr Family k910_93{.name = "Ascend910_93", .has_bfloat16 = true};
-inline constexpr Family k950{.name = "Ascend950", .has_bfloat16 = true};
+inline constexpr Family k910B{
+    .name = "Ascend910B", .has_bfloat16 = true, .has_fused_attention = true};
+inline constexpr Family k310B{
+    .name = "Ascend310B", .has_bfloat16 = true, .has_fused_attention = true};
+inline constexpr Family k910_93{
+    .name = "Ascend910_93", .has_bfloat16 = true, .has_fused_attention = true};
+inline constexpr Family k950{
+    .name = "Ascend950", .has_bfloat16 = true, .has_fused_attention = true};
 /// For a real card whose name is not in the table.
 inline constexpr Family kUnknown{.name = ""};
 

@@ -74,7 +74,7 @@ void OpCall::validate(c10::ArrayRef<c10::IValue> arguments) {
   }
   if (uploads_arguments_ || host_waits_) {
     if (runtime::any_is_deferred()) {
-      runtime::Capture::refuse(
+      runtime::Capture::refuse_stream_synchronization(
           stream(), c10::str(info.name, " (which makes the host wait, as .item() does)"));
       runtime::backlog::wait_for(stream());
     }

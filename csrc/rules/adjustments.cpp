@@ -4,9 +4,9 @@
 #include <c10/core/GradMode.h>
 
 #include <atomic>
-#include <cstdlib>
 
 #include "rules/check_depth.h"
+#include "rules/compatible_impl.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
 #include "runtime/findings/limits.h"
@@ -14,8 +14,19 @@
 namespace foothill::rules {
 namespace {
 
-/// Notes a difference from the CPU, unless the user has asked for the CPU's behaviour there.
-bool differs(const char* op, const char* how) {
+/// Asks for a contiguous result instead, if the program itself asked for channels_last.
+void drop_channels_last(const char* op, c10::IValue& format) {
+  const auto asked = format.toOptional<c10::MemoryFormat>();
+  if ((asked == c10::MemoryFormat::ChannelsLast || asked == c10::MemoryFormat::ChannelsLast3d) &&
+      check_depth() != CheckDepth::kDecomposed && !in_backward() &&
+      differs(op, "The result is contiguous, although channels_last was asked for.")) {
+    format = c10::MemoryFormat::Contiguous;
+  }
+}
+
+}  // namespace
+
+bool differs(const char* op, std::string_view how) {
   const runtime::Site site = runtime::interpreter().current_site();
   if (runtime::is_allowed(op, site)) {
     return false;
@@ -24,14 +35,16 @@ bool differs(const char* op, const char* how) {
   return true;
 }
 
-}  // namespace
+void note_not_portable(const char* op, std::string_view what) {
+  runtime::journal::note(
+      runtime::journal::Kind::kDifference, op,
+      c10::str("The card takes ", what, ", which the CPU refuses. That is not portable."));
+}
 
 // Source: Ascend/op-plugin, op_plugin/ops/opapi/GeluOutKernelNpuOpApi.cpp.
 void use_tanh(std::span<c10::IValue> arguments) {
   c10::IValue& approximate = arguments[1];
-  const char* const compatible = std::getenv("TORCH_NPU_USE_COMPATIBLE_IMPL");
-  if (approximate.toStringView() == "none" &&
-      (compatible == nullptr || std::string_view(compatible) != "1") &&
+  if (approximate.toStringView() == "none" && !uses_compatible_impl() &&
       differs("aten::gelu", "The tanh approximation is used, whatever `approximate` says.")) {
     approximate = "tanh";
   }
@@ -56,6 +69,19 @@ void cast_to_float_for_double(std::span<c10::IValue> arguments) {
     if (!warned.exchange(true)) {
       runtime::interpreter().warn_of_limit(kWarning);
     }
+  }
+}
+
+// Source: Ascend/pytorch, torch_npu/csrc/aten/ops/op_api/CloneKernelOpApi.cpp.
+void clone_without_channels_last(std::span<c10::IValue> arguments) {
+  drop_channels_last("aten::clone", arguments.back());
+}
+
+// Source: Ascend/pytorch, torch_npu/csrc/aten/common/TensorFactories.cpp.
+void empty_like_without_channels_last(std::span<c10::IValue> arguments) {
+  const c10::IValue& device = arguments[3];
+  if (device.isNone() || device.toDevice().is_privateuseone()) {
+    drop_channels_last("aten::empty_like", arguments.back());
   }
 }
 

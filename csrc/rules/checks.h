@@ -43,6 +43,10 @@ inline bool has_factor_or_number(const NamedArguments& call) {
          call["self"].toTensor().dtype() != call["other"].toTensor().dtype();
 }
 
+inline bool is_not_half_to_float(const NamedArguments& call) {
+  return !call["half_to_float"].toBool();
+}
+
 /// Whether the op is a step of one that the card has a kernel for, and not a call of the program's.
 inline bool is_inside_a_card_kernel(const NamedArguments& /*call*/) {
   return check_depth() == CheckDepth::kExempt;

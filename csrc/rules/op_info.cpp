@@ -3,10 +3,12 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/jit_type.h>
 
+#include <algorithm>
 #include <string_view>
 #include <unordered_set>
 
 #include "rules/fallback.h"
+#include "rules/strides.h"
 #include "rules/table.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
@@ -73,7 +75,11 @@ OpInfo::OpInfo(const c10::OperatorHandle& op, const OpRecord& record)
       record(record),
       name(interned(schema.name())),
       overload(c10::toString(op.operator_name())),
-      has_conversions(record.widening.dtypes != 0),
+      has_conversions(record.widening.dtypes != 0 || record.host_kernel != nullptr),
+      host_kernel(std::ranges::any_of(schema.returns(), &c10::Argument::alias_info)
+                      ? nullptr
+                      : record.host_kernel),
+      has_contiguous_results(allocates_contiguously(op, record)),
       is_pointwise(op.hasTag(at::Tag::pointwise)),
       host_wait(record.host_wait.value_or(host_wait_by_tags(op))) {
   for (const c10::Argument& argument : schema.arguments()) {

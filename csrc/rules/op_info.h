@@ -64,8 +64,11 @@ struct OpInfo {
   std::optional<std::size_t> generator;
   /// Whether it has an argument whose extent is kIndexed.
   bool is_indexed = false;
-  /// Whether its record widens or converts any call.
+  /// Whether its record widens, converts or computes any call.
   bool has_conversions = false;
+  HostKernel host_kernel;
+  /// See Note [Strides].
+  bool has_contiguous_results;
   bool is_pointwise;
   HostWait host_wait;
   /// The overload that a card would hand to the CPU, or nothing.

@@ -11,6 +11,7 @@
 #include "rules/adjustments.h"
 #include "rules/checks.h"
 #include "rules/dtypes.h"
+#include "rules/host_kernels.h"
 #include "rules/indexing.h"
 
 namespace foothill::rules {
@@ -125,7 +126,10 @@ struct OpRecord {
   /// What the vendor says to a request for channels_last, if it refuses that.
   std::string_view channels_last_error;
   Adjustment adjustment = nullptr;
-  bool has_contiguous_results = false;
+  /// For the overloads that return new tensors.
+  HostKernel host_kernel = nullptr;
+  /// By default they are, if the card has a kernel for this very overload. See Note [Strides].
+  std::optional<bool> has_contiguous_results;
   Widening widening;
   /// For a call that was widened or converted: for each result, the argument whose dtype it gets,
   /// or "*" for the type that the arguments promote to, or "-" to leave it. If empty, float32
@@ -184,8 +188,10 @@ class Op {
   // How the card's result differs from the CPU's.
 
   constexpr Op& adjusted(Adjustment function) { return set(record_.adjustment, function); }
-  /// PyTorch's kernel keeps channels_last, and the card's does not.
-  constexpr Op& contiguous_results() { return set(record_.has_contiguous_results, true); }
+  constexpr Op& computed_by(HostKernel function) { return set(record_.host_kernel, function); }
+  constexpr Op& contiguous_results(bool are = true) {
+    return set(record_.has_contiguous_results, std::optional(are));
+  }
 
   /// The CPU's kernel rounds on the way in half precision, or lacks it.
   constexpr Op& in_float32(Dtypes halves = kHalves) { return set(record_.widening.dtypes, halves); }

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 
@@ -11,3 +13,17 @@ def limits():
     yield _C.set_limit_mode
     _C.set_limit_mode("off")
     torch.npu.synchronize()
+
+
+@pytest.fixture
+def reported(tmp_path):
+    """A function that gives the text of what the test has added to the report so far."""
+    _C.write_journal_to(os.fsencode(tmp_path))
+    yield lambda: "".join(path.read_text() for path in tmp_path.iterdir())
+    _C.write_journal_to(b"")
+
+
+@pytest.fixture
+def compatible_impl(monkeypatch):
+    """Call it to turn the vendor's compatible implementation on for the rest of the test."""
+    return lambda: monkeypatch.setenv("TORCH_NPU_USE_COMPATIBLE_IMPL", "1")

@@ -76,8 +76,8 @@ def case(name, arguments, differentiable=(0,), formula=None, dtypes=FLOATS, **op
     )
 
 
-def attend(query, key, value, mask):
-    return torch_npu.npu_fusion_attention(query, key, value, 4, "BNSD", atten_mask=mask)[0]
+def attend(query, key, value, mask, op=torch_npu.npu_fusion_attention):
+    return op(query, key, value, 4, "BNSD", atten_mask=mask)[0]
 
 
 def attention_arguments(n):
@@ -202,6 +202,11 @@ CASES = {
     ),
     "fusion_attention": Case(
         attend,
+        lambda q, k, v, mask: formulas.attention(q, k, v, excluded=mask)[0],
+        attention_arguments,
+    ),
+    "fusion_attention_v3": Case(
+        partial(attend, op=torch_npu.npu_fusion_attention_v3),
         lambda q, k, v, mask: formulas.attention(q, k, v, excluded=mask)[0],
         attention_arguments,
     ),

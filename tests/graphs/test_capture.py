@@ -187,10 +187,23 @@ def test_a_mistake_is_named_and_the_process_goes_on(mistake, message):
     assert result.tolist() == [3, 3]
 
 
-def test_a_swallowed_mistake_still_invalidates_the_capture():
+def test_a_capture_survives_a_caught_wait_for_its_stream():
+    def work():
+        result = torch.ones(1, device="npu") + 1
+        for wait in (result.item, result.cpu, torch.npu.current_stream().synchronize):
+            with pytest.raises(RuntimeError, match="107027"):
+                wait()
+        return result
+
+    graph, result = captured(work)
+    graph.replay()
+    assert result.item() == 2
+
+
+def test_another_swallowed_mistake_invalidates_the_capture():
     def work():
         with pytest.raises(RuntimeError):
-            torch.ones(1, device="npu").item()
+            torch.npu.synchronize()
 
     with pytest.raises(RuntimeError, match=r"invalidated by.*507903"):
         captured(work)

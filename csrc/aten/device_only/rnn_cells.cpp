@@ -12,7 +12,12 @@ namespace {
 using at::Tensor;
 
 Tensor biased(const Tensor& gates, const std::optional<Tensor>& bias) {
-  return bias && bias->defined() ? gates + *bias : gates;
+  if (!bias || !bias->defined()) {
+    return gates;
+  }
+  // The card's cell takes float32 biases beside float16 gates, and gives float16.
+  // Source: Ascend/op-plugin, op_plugin/ops/opapi/LstmCellKernelNpuOpApi.cpp.
+  return (gates + *bias).to(gates.scalar_type());
 }
 
 std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& input_gates, const Tensor& hidden_gates,

@@ -11,17 +11,23 @@ inline constexpr auto kActivationOps = std::to_array<OpRecord>({
     Op("_softmax _softmax.out")
         .kernel("aclnnSoftmax", "hicann/ops-nn activation/softmax_v2")
         .dtypes("self", kAllFloats)
-        .in_float32(),
+        .in_float32_if(is_not_half_to_float)
+        .computed_by(softmax_to_float),
     Op("_softmax_backward_data _softmax_backward_data.out")
         .kernel("aclnnSoftmaxBackward", "hicann/ops-nn activation/softmax_grad")
-        .dtypes("grad_output", kFloats),
+        .dtypes("grad_output", kFloats)
+        .also_takes("input_dtype", kF16, c10::kFloat)
+        .computed_by(softmax_backward_to_half),
     Op("_log_softmax _log_softmax.out")
         .kernel("aclnnLogSoftmax", "hicann/ops-nn activation/log_softmax_v2")
         .dtypes("self", kAllFloats)
-        .in_float32(),
+        .in_float32_if(is_not_half_to_float)
+        .computed_by(softmax_to_float),
     Op("_log_softmax_backward_data _log_softmax_backward_data.out")
         .kernel("aclnnLogSoftmaxBackward", "hicann/ops-nn activation/log_softmax_grad")
-        .dtypes("grad_output", kFloats),
+        .dtypes("grad_output", kFloats)
+        .also_takes("input_dtype", kF16, c10::kFloat)
+        .computed_by(softmax_backward_to_half),
     Op("gelu gelu.out gelu_")
         .kernel("aclnnGelu", "hicann/ops-nn activation/gelu")
         .dtypes("self", kFloats)

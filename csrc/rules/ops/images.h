@@ -104,13 +104,19 @@ inline constexpr auto kImageOps = std::to_array<OpRecord>({
         .dtypes("self", kClassic | kWideUnsigned),
     Op("reflection_pad1d reflection_pad1d.out")
         .kernel("aclnnReflectionPad1d", "hicann/ops-math conversion/mirror_pad")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .also_takes("self", kBool, c10::kByte)
+        .results_like("self"),
     Op("reflection_pad2d reflection_pad2d.out")
         .kernel("aclnnReflectionPad2d", "hicann/ops-math conversion/mirror_pad")
-        .dtypes("self", kClassic),
+        .dtypes("self", kClassic)
+        .also_takes("self", kBool, c10::kByte)
+        .results_like("self"),
     Op("reflection_pad3d reflection_pad3d.out")
         .kernel("aclnnReflectionPad3d", "hicann/ops-math conversion/mirror_pad")
         .dtypes("self", kClassic)
+        .also_takes("self", kBool, c10::kByte)
+        .results_like("self")
         .dtypes("self", chip::k310P, kReal),
 
     // Ops whose limits on the card are not recorded.
@@ -131,7 +137,7 @@ inline constexpr auto kImageOps = std::to_array<OpRecord>({
         .in_float32(),
     Op("_grid_sampler_2d_cpu_fallback _grid_sampler_2d_cpu_fallback_backward")
         .route(Route::kWholeOnCpu),
-    Op("pad").route(Route::kDecomposed),
+    Op("pad max_pool1d max_pool2d max_pool3d").route(Route::kDecomposed),
     Op("grid_sampler_3d grid_sampler_3d_backward unfold_backward").in_float32(),
     Op("_upsample_bilinear2d_aa _upsample_bilinear2d_aa.out _upsample_bilinear2d_aa_backward "
        "_upsample_bilinear2d_aa_backward.grad_input _upsample_bicubic2d_aa "

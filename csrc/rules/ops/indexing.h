@@ -29,10 +29,14 @@ inline constexpr auto kIndexingOps = std::to_array<OpRecord>({
         .dtypes("self", kRealButF64 | kU32),
     Op("tril tril.out tril_")
         .kernel("aclnnTril", "hicann/ops-math conversion/tril")
-        .dtypes("self", kReal | kWideUnsigned),
+        .dtypes("self", kReal | kWideUnsigned)
+        .also_takes("self", kWideUnsigned, c10::kLong)
+        .results_like("self"),
     Op("triu triu.out triu_")
         .kernel("aclnnTriu", "hicann/ops-math conversion/triu")
-        .dtypes("self", kReal | kWideUnsigned),
+        .dtypes("self", kReal | kWideUnsigned)
+        .also_takes("self", kWideUnsigned, c10::kLong)
+        .results_like("self"),
 
     Op("masked_fill_.Scalar")
         .kernel("aclnnInplaceMaskedFillScalar", "hicann/ops-math conversion/masked_fill")
@@ -81,10 +85,14 @@ inline constexpr auto kIndexingOps = std::to_array<OpRecord>({
     Op("gather gather.out")
         .kernel("aclnnGather", "hicann/ops-nn index/gather_elements_v2")
         .dtypes("self", kReal | kWideUnsigned)
+        .also_takes("self", kWideUnsigned, c10::kLong)
+        .results_like("self")
         .indexes("self", per_element),
     Op("take take.out")
         .kernel("aclnnTake", "hicann/ops-nn index/gather_v2")
         .dtypes("self", kClassic | kWideUnsigned)
+        .also_takes("self", kWideUnsigned, c10::kLong)
+        .results_like("self")
         .indexes("self", flat_index)
         .also_takes("index", kI32, c10::kLong),
     Op("scatter.src scatter.src_out scatter_.src")

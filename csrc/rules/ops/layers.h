@@ -61,14 +61,12 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
         .kernel("aclnnConvolution", "hicann/ops-nn conv/convolution_forward")
         .dtypes("input", kFloats)
         .route(Route::kWholeOnCpu)
-        .contiguous_results()
         .mixes_floats()
         .results_like("input"),
     Op("convolution_backward")
         .kernel("aclnnConvolutionBackward", "hicann/ops-nn conv/convolution_backward")
         .dtypes("input", kFloats)
         .route(Route::kWholeOnCpu)
-        .contiguous_results()
         .mixes_floats()
         .results_like("input weight weight"),
     Op("embedding")
@@ -100,7 +98,8 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
         .dtypes("input", kFloats)
         .writes_if("running_mean", "training")
         .writes_if("running_var", "training")
-        .in_float32(),
+        .in_float32()
+        .computed_by(batch_norm_with_statistics),
     Op("native_batch_norm_backward")
         .kernel("aclnnBatchNormBackward", "hicann/ops-nn norm/batch_norm_grad_v3")
         .dtypes("input", kFloats),
@@ -187,8 +186,10 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("_batch_norm_with_update _batch_norm_with_update.out batch_norm_backward mkldnn_rnn_layer "
        "mkldnn_rnn_layer_backward")
         .route(Route::kNotReached),
-    Op("_batch_norm_impl_index group_norm instance_norm").route(Route::kDecomposed),
+    Op("_batch_norm_impl_index dropout group_norm instance_norm").route(Route::kDecomposed),
     Op("_ctc_loss _ctc_loss.Tensor _ctc_loss_backward _ctc_loss_backward.Tensor")
+        .source("hicann/ops-nn loss/ctc_loss_v2")
+        .in_float32()
         .takes_from_host("input_lengths")
         .takes_from_host("target_lengths"),
     Op("_fused_adam_ _fused_adam_.tensor_lr _fused_adamw_.tensor_lr _fused_sgd_ "
@@ -207,13 +208,19 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
         .in_float32_with_statistics()
         .results_like("query -"),
     Op("_scaled_dot_product_flash_attention_for_cpu_backward").in_float32_with_statistics(),
-    Op("_native_batch_norm_legit.no_stats _native_batch_norm_legit.no_stats_out renorm renorm.out "
-       "renorm_")
+    Op("_native_batch_norm_legit.no_stats _native_batch_norm_legit.no_stats_out").in_float32(),
+    Op("renorm renorm.out renorm_").in_float32().computed_by(renorm_with_p_zero),
+    Op("_slow_conv2d_forward _slow_conv2d_forward.output _slow_conv2d_backward.output_mask "
+       "slow_conv3d_forward slow_conv3d_forward.output slow_conv_dilated2d slow_conv_transpose2d "
+       "slow_conv_transpose2d.out")
         .in_float32(),
+    Op("linalg_qr linalg_qr.out").source("hicann/ops-math math/qr").in_float32(kF16),
     Op("soft_margin_loss soft_margin_loss_backward").in_float32().route(Route::kWholeOnCpu),
-    Op("_cdist_backward _pdist_forward _pdist_backward")
-        .source("hicann/ops-math math/cdist, math/pdist")
-        .in_float32(),
+    Op("_cdist_backward")
+        .source("hicann/ops-math math/cdist")
+        .in_float32()
+        .computed_by(cdist_backward_of_rounded_distances),
+    Op("_pdist_forward _pdist_backward").source("hicann/ops-math math/pdist").in_float32(),
     Op("multilabel_margin_loss_forward multilabel_margin_loss_forward.output "
        "multilabel_margin_loss_backward multilabel_margin_loss_backward.grad_input")
         .source("hicann/ops-nn loss/multilabel_margin_loss")

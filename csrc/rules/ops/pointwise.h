@@ -16,9 +16,11 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
         .kernel("aclnnSub", "hicann/ops-math math/sub")
         .dtypes("self", kClassic)
         .in_float32_if(has_factor_or_number),
+    // Unlike `sub`, it rounds its number to half precision first, as the CPU does.
     Op("rsub.Scalar")
         .kernel("aclnnRsubs", "hicann/ops-math math/sub")
-        .dtypes("self", kNumbers | kComplex),
+        .dtypes("self", kNumbers | kComplex)
+        .route(Route::kWholeOnCpu),
     Op("mul.Tensor mul.Scalar mul.out mul_.Tensor mul_.Scalar")
         .kernel("aclnnMul", "hicann/ops-math math/mul")
         .dtypes("self", kClassic),
@@ -177,11 +179,15 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
         .dtypes("self", kRealButF64),
     Op("frac frac.out frac_")
         .kernel("aclnnFrac", "hicann/ops-math math/sub")
-        .dtypes("self", kFloats | kInts),
+        .dtypes("self", kFloats | kInts)
+        .also_takes("self", kInts, c10::kDouble)
+        .results_like("self"),
     // The caller takes integers past the kernel.
     Op("trunc trunc.out trunc_")
         .kernel("aclnnTrunc", "hicann/ops-math math/trunc")
-        .dtypes("self", kRealButF64 | kWideUnsigned),
+        .dtypes("self", kRealButF64 | kWideUnsigned)
+        .also_takes("self", kBool, c10::kByte)
+        .results_like("self"),
     Op("nan_to_num nan_to_num.out nan_to_num_")
         .kernel("aclnnNanToNum", "hicann/ops-math math/nan_to_num")
         .dtypes("self", kRealButF64),

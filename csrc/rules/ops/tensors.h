@@ -25,7 +25,13 @@ inline constexpr auto kTensorOps = std::to_array<OpRecord>({
         .refuses_channels_last("Only contiguous_format or preserve_format is supported.")
         .adjusted(cast_to_float_for_double)
         .route(Route::kDecomposed),
-    Op("clone empty_like").route(Route::kDecomposed),
+    Op("clone").adjusted(clone_without_channels_last).route(Route::kDecomposed),
+    Op("empty_like").adjusted(empty_like_without_channels_last).route(Route::kDecomposed),
+    Op("empty_strided ones_like").contiguous_results(false),
+    // PyTorch makes these of ops that the card has kernels for.
+    Op("_unsafe_masked_index_put_accumulate isinf ldexp.Tensor").contiguous_results(),
+    // The card's strides for these were not worked out.
+    Op("_fft_c2c _fft_c2r _fft_r2c").contiguous_results(false),
 
     Op("_lazy_clone _pin_memory as_strided_ is_pinned new_empty_strided resize_as_ squeeze "
        "squeeze.dim unsqueeze")

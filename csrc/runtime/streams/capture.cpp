@@ -19,6 +19,13 @@ std::vector<std::shared_ptr<Capture>>& active() {
 
 std::atomic<bool> any_active = false;
 
+[[noreturn]] void throw_not_allowed(std::string_view what) {
+  TORCH_CHECK(false, "foothill: ", what,
+              " is not allowed during a graph capture, error code is 107027. Captured work has not "
+              "run, so the host can neither wait for it nor see its values. Move this out of the "
+              "capture.");
+}
+
 }  // namespace
 
 Recording::Entry record_task(c10::Stream stream, const Task& task) {
@@ -67,6 +74,12 @@ void Capture::refuse(c10::Stream stream, std::string_view what) {
   TaskGroup::refuse_in_update(stream, what);
 }
 
+void Capture::refuse_stream_synchronization(c10::Stream stream, std::string_view what) {
+  if (of(stream)) {
+    throw_not_allowed(what);
+  }
+}
+
 void Capture::refuse_device_synchronization(c10::DeviceIndex device) {
   const Lock lock;
   for (const auto& capture : active()) {
@@ -82,10 +95,7 @@ void Capture::invalidate(std::string_view what) {
   if (invalidated_by_.empty()) {
     invalidated_by_ = what;
   }
-  TORCH_CHECK(false, "foothill: ", what,
-              " is not allowed during a graph capture, error code is 107027. Captured work has not "
-              "run, so the host can neither wait for it nor see its values. Move this out of the "
-              "capture.");
+  throw_not_allowed(what);
 }
 
 Capture::Capture(c10::Stream origin, bool any_thread) : origin_(origin), any_thread_(any_thread) {

@@ -63,6 +63,9 @@ class Capture {
   static void refuse(c10::Stream stream, std::string_view what);
   static void refuse_device_synchronization(c10::DeviceIndex device);
   [[noreturn]] void invalidate(std::string_view what);
+  /// Throws if the stream is being captured. The capture stays valid, as it does on a card.
+  /// Source: Ascend/pytorch, test/npu/test_aclgraph_rng_state.py.
+  static void refuse_stream_synchronization(c10::Stream stream, std::string_view what);
 
   Capture(c10::Stream origin, bool any_thread);
 

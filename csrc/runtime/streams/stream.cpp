@@ -98,7 +98,7 @@ bool query(c10::Stream stream) {
 }
 
 void synchronize(c10::Stream stream) {
-  Capture::refuse(stream, "a blocking copy or a stream synchronisation");
+  Capture::refuse_stream_synchronization(stream, "a blocking copy or a stream synchronisation");
   driver().synchronize(handle(stream));
   backlog::wait_for(stream);
   take_turn(stream);

@@ -79,12 +79,13 @@ std::pair<Shape, Shape> attention_shapes(const Arguments& args) {
 AttentionParams::AttentionParams(const Arguments& args)
     : layout(layout_of(args)),
       has_statistics_by_token(args.text("softmax_layout") == "TND"),
+      is_for_sdpa(args.text("softmax_layout") == "sdpa"),
       heads(args.integer("head_num")),
       mask(args.tensor("atten_mask")) {
   const double keep_prob = args.number("keep_prob");
   require(args, keep_prob > 0 && keep_prob <= 1,
           "The keep_prob value must be in range of (0, 1], but got ", keep_prob);
-  require(args, has_statistics_by_token || args.text("softmax_layout").empty(),
+  require(args, has_statistics_by_token || is_for_sdpa || args.text("softmax_layout").empty(),
           "only supported softmax_layout=TND");
   require(args, !has_statistics_by_token || layout == Layout::kTND,
           "softmax_layout=TND only supported when input_layout=TND");

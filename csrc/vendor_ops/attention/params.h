@@ -56,6 +56,8 @@ struct AttentionParams {
 
   Layout layout;
   bool has_statistics_by_token;
+  /// See Note [Attention for SDPA].
+  bool is_for_sdpa;
   std::int64_t heads;
   std::int64_t key_heads = 0;
   /// Views from `by_head`.

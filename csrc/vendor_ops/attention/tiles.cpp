@@ -83,6 +83,10 @@ void for_each_row(const at::Tensor& tile, const Visit& visit) {
   }
 }
 
+std::int64_t number_in(const c10::IValue& value) {
+  return value.isTensor() ? value.toTensor().item<std::int64_t>() : value.toInt();
+}
+
 /// What the forward and the backward pass share.
 class Tiling {
  public:
@@ -95,11 +99,10 @@ class Tiling {
         value(params.value.to(wide).contiguous()),
         pse(args.tensor("pse")),
         sink(args.tensor("sink")),
-        keep_prob_(args.number("keep_prob")),
-        seed_(args.integer("seed")),
-        offset_(args.integer("offset")) {
-    if (args.find("seed_tensor") != nullptr) {
-      seed_ = args.tensor("seed_tensor").item<std::int64_t>();
+        keep_prob_(args.number("keep_prob")) {
+    if (keep_prob_ < 1) {
+      seed_ = number_in(args[args.find("seed_tensor") != nullptr ? "seed_tensor" : "seed"]);
+      offset_ = number_in(args["offset"]);
     }
   }
 
@@ -216,8 +219,8 @@ class Tiling {
   }
 
   double keep_prob_;
-  std::int64_t seed_;
-  std::int64_t offset_;
+  std::int64_t seed_ = 0;
+  std::int64_t offset_ = 0;
 };
 
 /// The sum of a row that sees nothing is zero, and so are its probabilities.

@@ -107,7 +107,7 @@ void limit_compressed_mask(const Arguments& args, const AttentionParams& params)
   const auto has_edge = [](const Sequence& sequence) {
     return std::max(sequence.to + 1, sequence.prefix) < sequence.keys;
   };
-  if (!runtime::limits::enforced() || !params.has_compressed_mask() ||
+  if (!runtime::limits::enforced() || !params.has_compressed_mask() || params.is_for_sdpa ||
       std::ranges::none_of(params.sequences, has_edge)) {
     return;
   }

@@ -77,6 +77,8 @@ struct Definition {
   /// The new tensors among the results, in order, with those of a list in the list's place. Sizes
   /// may be symbolic here, so it checks only what it depends on. Null if there are none.
   Shapes (*infer)(const Arguments&) = nullptr;
+  /// Runs before `validate`. If it returns results, made by other ops, they replace the call.
+  std::optional<Stack> (*device_override)(const Arguments&) = nullptr;
   /// Runs after `infer`, on the device only. It makes every other check, and sets any argument that
   /// must be fixed at the time of the call, such as a seed. It reads no tensor's values.
   void (*validate)(Arguments&) = nullptr;

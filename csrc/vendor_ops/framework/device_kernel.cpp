@@ -125,6 +125,11 @@ class DeviceKernel final : public c10::OperatorKernel {
     Arguments args(handle.schema(), arguments_on(*stack, handle.schema()), op_.name);
     const CallShapes shapes(infer_shapes(definition, args));
     limit_to_chip(definition, args);
+    const auto replacement = definition.device_override;
+    if (auto results = replacement != nullptr ? replacement(args) : std::nullopt) {
+      return_results(*stack, handle.schema(), *std::move(results));
+      return;
+    }
     if (definition.validate != nullptr) {
       definition.validate(args);
     }

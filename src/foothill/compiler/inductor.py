@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -159,7 +158,7 @@ def with_npu(compile_fx: Callable[..., Any], compile_fx_inner: Callable[..., Any
         replayed = patches.get("triton.cudagraphs", config.triton.cudagraphs)
         patches |= _AS_FOR_THE_CPU | _AS_FOR_A_CARD
         tag += f"{_TAG}{_source_digest()} level {_C.deterministic_level()}"
-        tag += f" limits {_C.limits_enforced()} {os.environ.get('TORCH_NPU_USE_COMPATIBLE_IMPL')}"
+        tag += f" limits {_C.limits_enforced()} {_C.uses_compatible_impl()}"
         tag += _REPLAYED if replayed else ""
         tagged = _cache_key_tag(tag)
         with config.patch(patches):

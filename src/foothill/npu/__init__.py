@@ -112,6 +112,7 @@ from foothill.npu.streams import (
     stream,
 )
 from foothill.npu.tuning import (
+    are_compatible_impl_enabled,
     config,
     conv,
     get_stream_limit,
@@ -122,6 +123,7 @@ from foothill.npu.tuning import (
     set_op_timeout_ms,
     set_option,
     set_stream_limit,
+    use_compatible_impl,
 )
 
 __all__ = [
@@ -151,6 +153,7 @@ __all__ = [
     "_set_rng_state_offset",
     "_subscribe_report",
     "_unsubscribe_report",
+    "are_compatible_impl_enabled",
     "can_device_access_peer",
     "config",
     "conv",
@@ -233,6 +236,7 @@ __all__ = [
     "super_kernel_scope_begin",
     "super_kernel_scope_end",
     "synchronize",
+    "use_compatible_impl",
     "use_mem_pool",
 ]
 

@@ -15,6 +15,7 @@ from torch.utils.dlpack import DLDeviceType
 from foothill import _C
 from foothill._base import missing
 from foothill._compat import patches
+from foothill.npu import _fake_tensors
 
 PATCHES = patches.Group(patches.ON_ACTIVATION)
 
@@ -97,6 +98,13 @@ def _check_reads_of_pinned_memory() -> None:
 
     torch.Tensor.tolist = tolist  # type: ignore[method-assign, assignment]
     torch.Tensor.numpy = numpy  # type: ignore[method-assign, assignment]
+
+
+@PATCHES.add("torch._subclasses.fake_tensor.FakeTensorMode.dispatch")
+def _give_fake_tensors_the_cards_strides() -> None:
+    """A compiler plans its views from fake tensors, and PyTorch has no hook for their strides."""
+    mode: Any = torch._subclasses.fake_tensor.FakeTensorMode
+    mode.dispatch = _fake_tensors.with_card_strides(mode.dispatch)
 
 
 @PATCHES.add("torch.ops.npu")

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from foothill import _C
 from foothill._base import limit_checks
 from foothill.npu._deprecated import Standing, standing_as  # noqa: F401
 from foothill.npu.devices import is_bf16_supported
@@ -24,7 +25,9 @@ class autocast(torch.amp.autocast_mode.autocast):
 class GradScaler(torch.amp.grad_scaler.GradScaler):
     """`torch.GradScaler("npu")`, with the vendor's `dynamic` argument.
 
-    With `dynamic=False` the scale stays fixed, and no step is skipped for an overflow.
+    As on a card, one optimizer's overflow also skips each that is stepped after it, until `update`,
+    and the scaler prints what it does. With `dynamic=False` the scale stays fixed, and no step is
+    skipped for an overflow.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
     ) -> None:
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._dynamic = dynamic
+        self._has_overflow = False
 
     def unscale_(self, optimizer: torch.optim.Optimizer) -> None:
         """Divides the optimizer's gradients by the scale, and notes any overflow."""
@@ -50,11 +54,36 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
         if not self._dynamic:
             for flag in overflows.values():
                 flag.zero_()
+        elif _C.limits_enforced():
+            if any(flag.item() for flag in overflows.values()):
+                self._has_overflow = True
+            elif self._skips_for_another():
+                for flag in overflows.values():  # A fused optimizer reads these itself.
+                    flag.fill_(1)
         return overflows
+
+    def _skips_for_another(self) -> bool:
+        how = "An overflow in one optimizer's gradients skips the step of another."
+        return self._has_overflow and _C.differs("GradScaler", how)
+
+    def _maybe_opt_step(
+        self, optimizer: torch.optim.Optimizer, optimizer_state: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        overflows = optimizer_state["found_inf_per_device"].values()
+        if self._has_overflow and (any(map(bool, overflows)) or self._skips_for_another()):
+            print("Gradient overflow. Skipping step")
+            return None
+        return super()._maybe_opt_step(optimizer, optimizer_state, *args, **kwargs)
 
     def update(self, new_scale: float | torch.Tensor | None = None) -> None:
         """Adjusts the scale for the next step, unless it is fixed, or sets it to `new_scale`."""
+        prints = self._enabled and self._dynamic and new_scale is None
+        before = self.get_scale() if prints and _C.limits_enforced() else None
         super().update(self._scale if new_scale is None and not self._dynamic else new_scale)
+        if before is not None and (after := self.get_scale()) != before:
+            change = "reducing" if after < before else "increasing"
+            print(f"Loss scaler {change} loss scale to {after}")
+        self._has_overflow = False
 
     def state_dict(self) -> dict[str, Any]:
         """PyTorch's state, and `dynamic`. It is empty if the scaler is disabled."""

@@ -1,4 +1,4 @@
-"""Settings that tune a card. They are stored, and all but `jitCompile` have no effect here."""
+"""Settings that tune a card. Most are only stored, and have no effect here."""
 
 from __future__ import annotations
 
@@ -28,18 +28,22 @@ config = _Config()
 matmul = SimpleNamespace(allow_hf32=False)
 conv = SimpleNamespace(allow_hf32=True)
 
+_COMPATIBLE = "TORCH_NPU_USE_COMPATIBLE_IMPL"
 _options: dict[str, str] = {"jitCompile": "disable"}
 _stream_limits: dict[torch.Stream, dict[str, int]] = {}
 
 
 def set_option(option: dict[str, object]) -> None:
-    """Stores the vendor's options, as text. Only `jitCompile` has an effect here.
+    """Stores the vendor's options, as text. Two have an effect here.
 
-    As on a card, any value of it but "disable" turns the JIT compiler on, even `False`.
+    `TORCH_NPU_USE_COMPATIBLE_IMPL` is the switch of `use_compatible_impl`. As on a card, any value
+    of `jitCompile` but "disable" turns the JIT compiler on, even `False`.
     """
     if not isinstance(option, dict):
         raise TypeError("npu option must be a dict.")
     _options.update({name: str(value) for name, value in option.items()})
+    if _COMPATIBLE in option:
+        _C.use_compatible_impl(_options[_COMPATIBLE] == "1")
     _C.set_jit_compile(not is_jit_compile_false())
     # Source: Ascend/pytorch, torch_npu/csrc/framework/interface/EnvVariables.cpp.
     if str(option.get("jitCompile", "disable")) not in ("enable", "disable"):
@@ -50,6 +54,19 @@ def set_option(option: dict[str, object]) -> None:
             LimitWarning,
             stacklevel=2,
         )
+
+
+def use_compatible_impl(is_enable: bool) -> None:
+    """Makes `gelu`, max pooling, attention and `gather` behave more as they do in PyTorch.
+
+    Call it first: on a card, most of these ops read the switch only when they first run.
+    """
+    set_option({_COMPATIBLE: "1" if is_enable else "0"})
+
+
+def are_compatible_impl_enabled() -> bool:
+    """What `use_compatible_impl` last set, or else whether TORCH_NPU_USE_COMPATIBLE_IMPL is 1."""
+    return _C.uses_compatible_impl()
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:
