@@ -64,7 +64,7 @@ def test_the_host_does_not_wait_so_a_race_is_found():
     with torch.npu.stream(side):
         layer.sgmv()
     layer.x.sum()
-    with pytest.raises(foothill.RaceError, match="write +_C_ascend::sgmv_expand"):
+    with pytest.raises(foothill.RaceError, match=r"write +_C_ascend::sgmv_expand"):
         layer.y.sum()
 
 
