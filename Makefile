@@ -13,7 +13,7 @@ CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
 .PHONY: demo test lint lint-standalone format test-cpp test-python test-slow test-sanitizers
-.PHONY: test-triton
+.PHONY: test-triton test-vllm benchmark-vllm
 .PHONY: test-versions test-aarch64 benchmark schema coverage-page develop clean
 
 demo: .venv/built
@@ -55,6 +55,11 @@ test-triton: develop
 	  $(PIP) --no-deps --target build/triton/$(TRITON) triton==$(TRITON) ml_dtypes
 	PYTHONPATH=build/triton/$(TRITON) OMP_NUM_THREADS=1 pytest tests/kernels
 
+# In an environment of its own, and without the device that tests/conftest.py turns on.
+test-vllm: develop
+	tools/vllm-env
+	OMP_NUM_THREADS=1 build/vllm/bin/python -m pytest --confcutdir tests/serving tests/serving
+
 test-sanitizers: develop
 	tools/test-sanitizers
 
@@ -76,6 +81,10 @@ benchmark: develop
 	python benchmarks/distributed.py
 	python benchmarks/scaling.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
+
+benchmark-vllm: develop
+	tools/vllm-env
+	PYTHONPATH=tools build/vllm/bin/python benchmarks/serving.py
 
 schema: develop
 	foothill run -- python tools/api_schema.py
