@@ -1,13 +1,8 @@
 """Writes docs/coverage.md, by looking up each name of vendor_names.csv in the running Foothill.
 
-That file lists the vendor's public names and the names that other projects call. `used_by` says
-which projects, and `no_effect` why a name does nothing here. The vendor's ops need no row there:
-they are read from their definitions.
+The vendor's ops need no row there: they are read from their definitions.
 """
 
-import csv
-import importlib
-import importlib.util
 import sys
 import textwrap
 from collections import defaultdict
@@ -15,6 +10,7 @@ from pathlib import Path
 
 import torch_npu  # noqa: F401  It installs the ops.
 
+from foothill._base import vendor_names
 from foothill.ops import definitions
 
 PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
@@ -35,53 +31,37 @@ SECTIONS = (
 INTRODUCTION = """\
 # Coverage of the vendor's names
 
-`make coverage-page` writes this page by looking up each name of `tools/vendor_names.csv`.
-That list has the public names of `torch_npu`, and the names that the projects below call.
-[The vendor's ops](#the-vendors-ops) are described from their definitions.
+This page says which names of `torch_npu` work here. It lists the vendor's main public names, and
+those that the projects below call. For any one name, listed or not, ask the installed package:
+
+```sh
+foothill info --api npu_rms_norm
+```
+
+It says whether Foothill has the name and whether the vendor has it, and exits with 1 if Foothill
+does not. `make coverage-page` writes this page, from `src/foothill/_base/vendor_names.csv` and the
+definitions of [the vendor's ops](#the-vendors-ops).
 
 - **Implemented**: the name is there and does its job. Its limits are on the page for its topic.
 - **No effect**: the name is accepted, and changes nothing on the emulator.
 - **Missing**: using the name raises `foothill does not implement ...`, as an `AttributeError` or an
   `ImportError`. `hasattr` is False and `importlib.util.find_spec` is None, so a library that probes
-  takes its other path. The same holds for any vendor name that is not listed.
+  takes its other path.
 
 Each op that `torch_npu` has is in `torch.ops.npu` too. That section lists only the ops that a
 project calls by that spelling.
 """
 
 
-def vendor_names():
-    with Path(__file__).with_name("vendor_names.csv").open(newline="") as file:
-        rows = {row["name"]: row for row in csv.DictReader(file)}
+def listed():
+    rows = vendor_names.notes()
     for name in (f"torch_npu.{op}" for op in definitions.public()):
         rows.setdefault(name, {"name": name, "used_by": "", "no_effect": ""})
     return [rows[name] for name in sorted(rows)]
 
 
-def exists(name):
-    """A name that ends in a module is not imported: `transfer_to_npu` would change the process."""
-    root, *parts = name.replace("Tensor.", "torch.Tensor.", name.startswith("Tensor.")).split(".")
-    value, path = importlib.import_module(root), root
-    for part in parts:
-        path = f"{path}.{part}"
-        if hasattr(value, part):
-            value = getattr(value, part)
-        elif not is_module(path):
-            return False
-        elif path != name:
-            value = importlib.import_module(path)
-    return True
-
-
-def is_module(name):
-    try:
-        return name in sys.modules or importlib.util.find_spec(name) is not None
-    except ModuleNotFoundError:  # Its parent is a class or an object.
-        return False
-
-
 def state_of(row):
-    if not exists(row["name"]):
+    if not vendor_names.foothill_has(row["name"]):
         return MISSING
     return NO_EFFECT if row["no_effect"] else IMPLEMENTED
 
@@ -134,7 +114,7 @@ def describe_ops():
 
 def render():
     sections, projects = {section: [] for section in SECTIONS}, defaultdict(list)
-    for row in vendor_names():
+    for row in listed():
         row["state"] = state_of(row)
         sections[next(s for s in SECTIONS if f"{row['name']}.".startswith(f"{s}."))].append(row)
         for project in row["used_by"].split():

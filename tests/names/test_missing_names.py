@@ -42,6 +42,25 @@ def test_every_way_of_asking(parent, name):
     assert wanted not in sys.modules
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("torch_npu.npu_hans_encode", "torch_npu has it"),
+        ("torch_npu.npu.stress_detect", "torch_npu has it"),
+        ("torch.ops.npu.npu_hans_encode", "torch_npu has it"),
+        ("torch_npu.asd", "torch_npu has it"),
+        ("torch_npu.profiler.profile.export_memory_timeline", "torch_npu has it"),
+        ("torch_npu.npu_rmsnorm", "no such public name"),
+        ("torch_npu.npu_rotary_position_embedding", "no such public name"),  # MindSpeed calls it.
+        ("torch_npu._C._made_up", "private"),
+    ],
+)
+def test_the_error_says_whether_the_vendor_has_the_name(name, words):
+    with pytest.raises(AttributeError, match=words) as caught:
+        eval(name)
+    assert ".md" not in str(caught.value)
+
+
 def test_an_import_below_a_missing_package_names_that_package():
     with pytest.raises(ModuleNotFoundError, match=lacks("torch_npu.asd")):
         from torch_npu.asd.asd import register_asd_hook  # noqa: F401

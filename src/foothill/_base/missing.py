@@ -13,13 +13,24 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
+from foothill._base import vendor_names
+
 _VENDOR_PACKAGES = ("torch.npu.", "torch_npu.")
 _OWN_PACKAGES = ("foothill.", "torch_npu.")
+_OF_THE_VENDOR = {
+    True: "The vendor's torch_npu has it.",
+    False: "The vendor's torch_npu has no such public name either.",
+    None: "The name is private, and the vendor's torch_npu may or may not have it.",
+}
 
 
-def message(name: str, page: str = "coverage") -> str:
-    """The error text for a vendor's name that Foothill does not have."""
-    return f"foothill does not implement {name}. Its docs/{page}.md lists the names that it has."
+def message(what: str) -> str:
+    """The error text for something that Foothill lacks. Of a name, it says if the vendor has it."""
+    text = f"foothill does not implement {what}."
+    if not vendor_names.has_root(what):
+        return text
+    vendor = _OF_THE_VENDOR[vendor_names.vendor_has(what)]
+    return f"{text} {vendor} For similar names, run: foothill info --api {what}"
 
 
 class Member:
@@ -29,7 +40,7 @@ class Member:
         self._name = f"{owner.__name__}.{name}"
 
     def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
-        raise AttributeError(message(self._name))
+        raise AttributeError(f"{message(self._name)} {_OF_THE_VENDOR[True]}")
 
 
 def explain() -> None:

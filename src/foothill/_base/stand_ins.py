@@ -23,7 +23,7 @@ def not_implemented(name: str) -> Callable[..., NoReturn]:
     """A function that can be imported, and raises when it is called."""
 
     def function(*args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError(missing.message(name, "extending"))
+        raise NotImplementedError(f"{missing.message(name)} It is here only to be imported.")
 
     function.__module__, _, function.__name__ = name.rpartition(".")
     function.__qualname__ = function.__name__

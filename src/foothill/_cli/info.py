@@ -26,33 +26,34 @@ def version() -> str:
 def show(given: Mapping[str, object]) -> int:
     """Prints the report, and returns the exit code."""
     resolved = options.resolve(given)
-    _row("foothill", version())
-    _row("python", platform.python_version())
-    _row("active", "yes" if activation.is_active() else "no; use `foothill run -- COMMAND`")
-    _row("driver", _DRIVERS[resolved.driver])
-    _row("checks", f"races {resolved.races}, limits {resolved.limits}")
+    row("foothill", version())
+    row("python", platform.python_version())
+    row("active", "yes" if activation.is_active() else "no; use `foothill run -- COMMAND`")
+    row("driver", _DRIVERS[resolved.driver])
+    row("checks", f"races {resolved.races}, limits {resolved.limits}")
     if resolved.config is not None:
-        _row("config", resolved.config)
+        row("config", resolved.config)
     problems = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "foothill: ")
         try:
             activation.enable(**given)
             for label, value in _try_the_device(resolved):
-                _row(label, value)
+                row(label, value)
         except Exception as error:
             problems.append(str(error.__cause__ or error))
     if resolved.driver == "cann":
         for path in _cann_libraries():
-            _row("library", path)
+            row("library", path)
     warned = [str(warning.message).partition(" (Triggered")[0] for warning in caught]
     problems[:0] = [message for message in warned if message.startswith("foothill: ")]
     for problem in problems:
-        _row("problem", problem.removeprefix("foothill: "))
+        row("problem", problem.removeprefix("foothill: "))
     return 1 if problems else 0
 
 
-def _row(label: str, value: str) -> None:
+def row(label: str, value: str) -> None:
+    """Prints one line of the two columns."""
     print(f"{label:<10}{value}")
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from foothill._base import options
-from foothill._cli import info, launch, patch_list
+from foothill._cli import api_lookup, info, launch, patch_list
 from foothill._startup import activation
 
 _UNSET = {"memory": "the chip's", "config": "the nearest pyproject.toml"}
@@ -26,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     given = options.with_project_file(given)
     try:
         if arguments.action == "info":
+            if arguments.api is not None:
+                return api_lookup.show(arguments.api)
             return patch_list.show() if arguments.patches else info.show(given)
         variables = activation.environment(given)
         if arguments.action == "run":
@@ -64,8 +66,12 @@ def _parser() -> argparse.ArgumentParser:
     about = actions.add_parser(
         "info", parents=[shared], help="show versions, devices and any problem"
     )
-    about.add_argument(
+    instead = about.add_mutually_exclusive_group()
+    instead.add_argument(
         "--patches", action="store_true", help="list Foothill's changes to PyTorch instead"
+    )
+    instead.add_argument(
+        "--api", metavar="NAME", help="say whether Foothill and the vendor's torch_npu have a name"
     )
     actions.add_parser("suite", help="run PyTorch's own tests against a device")
     return parser

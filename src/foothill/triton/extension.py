@@ -135,4 +135,4 @@ METHODS = {function.__name__: function for function in (extract_slice, insert_sl
 
 
 def __getattr__(name: str) -> Any:
-    raise AttributeError(missing.message(f"triton.language.extra.cann.extension.{name}", "triton"))
+    raise AttributeError(missing.message(f"triton.language.extra.cann.extension.{name}"))

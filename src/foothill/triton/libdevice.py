@@ -81,4 +81,4 @@ def __getattr__(name: str) -> Any:
         return FUNCTIONS[name]
     if name in ("abs", "fdiv", "flip", "umulhi"):
         return getattr(tl, name)
-    raise AttributeError(missing.message(f"triton.language.extra.cann.libdevice.{name}", "triton"))
+    raise AttributeError(missing.message(f"triton.language.extra.cann.libdevice.{name}"))
