@@ -13,7 +13,7 @@ CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
 .PHONY: demo test lint lint-standalone format test-cpp test-python test-slow test-sanitizers
-.PHONY: test-triton test-vllm benchmark-vllm
+.PHONY: docs test-triton test-vllm benchmark-vllm
 .PHONY: test-versions test-aarch64 benchmark schema coverage-page develop clean
 
 demo: .venv/built
@@ -21,7 +21,7 @@ demo: .venv/built
 
 test: test-cpp test-python
 
-lint: develop
+lint: develop docs
 	ruff check .
 	ruff format --check .
 	mypy
@@ -29,6 +29,9 @@ lint: develop
 	python tools/check_layers.py
 	clang-format --dry-run --Werror $(CXX_FILES)
 	run-clang-tidy.py -quiet -j $(JOBS) -p $(BUILD) '^(?!.*/_deps/)'
+
+docs: .venv/docs-tools
+	NO_MKDOCS_2_WARNING=1 mkdocs build
 
 # The build compiles each folder as one unit, which hides a missing include.
 lint-standalone: develop
@@ -105,6 +108,10 @@ clean:
 
 .venv/dev-tools: .venv/build-tools
 	$(PIP) --group dev
+	touch $@
+
+.venv/docs-tools: .venv/build-tools
+	$(PIP) --group docs
 	touch $@
 
 .venv/built: .venv/build-tools $(CMAKE_FILES) $(filter csrc/%,$(CXX_FILES))
