@@ -19,6 +19,8 @@ theme:
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
 
+extra_css: [site.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
@@ -27,8 +29,8 @@ markdown_extensions:
 
 plugins:
   - search:
-      # Dots and underscores split words too, so that `rms_norm` finds `torch_npu.npu_rms_norm`.
-      separator: '[\s\-_.,:=()\[\]"`/，。、；：（）]+'
+      # Dots split words too, so that `npu_rms_norm` finds `torch_npu.npu_rms_norm`.
+      separator: '[\s\-.,:=()\[\]"`/，。、；：（）]+'
   - mkdocstrings:
       handlers:
         python:

@@ -1,3 +1,4 @@
+import ast
 import json
 from pathlib import Path
 
@@ -20,6 +21,52 @@ def schemas(python):
 
 def test_no_public_name_has_gone_or_changed(schemas):
     assert api_schema.broken(api_schema.recorded(), schemas[0]) == {}
+
+
+def parameters(signature):
+    """The positional names, and every parameter's default as text: None if it is required."""
+    found = ast.parse(f"def f{signature}: ...").body[0].args
+    positional = [each.arg for each in found.posonlyargs + found.args]
+    defaults = [None] * (len(positional) - len(found.defaults)) + found.defaults + found.kw_defaults
+    names = positional + [each.arg for each in found.kwonlyargs]
+    texts = {
+        name: value and ast.unparse(value) for name, value in zip(names, defaults, strict=True)
+    }
+    return positional, texts | {"*": found.vararg and "", "**": found.kwarg and ""}
+
+
+def takes_every_call(new, old):
+    if new == old:
+        return True
+    (new_order, new_defaults), (old_order, old_defaults) = parameters(new), parameters(old)
+    kept = all(
+        name in new_defaults and default in (None, new_defaults[name])
+        for name, default in old_defaults.items()
+    )
+    added = [new_defaults[name] for name in new_defaults.keys() - old_defaults.keys()]
+    return new_order[: len(old_order)] == old_order and kept and None not in added
+
+
+@pytest.mark.parametrize(
+    ("new", "compatible"),
+    [
+        ("(a: 'int', b=1, c=2, *, d=3) -> 'None'", True),
+        ("(a, b=2)", False),
+        ("(a, c=1)", False),
+        ("(a, *, b=1)", False),
+        ("(a, b=1, *, c)", False),
+    ],
+)
+def test_which_signatures_keep_calls_working(new, compatible):
+    assert takes_every_call(new, "(a, b=1)") == compatible
+
+
+def test_every_name_of_release_0_1_0_takes_the_calls_that_it_took(schemas):
+    """The recorded schema may be edited by hand. This list may not."""
+    released = json.loads((Path(__file__).parent / "release/0.1.0/names.json").read_text())
+    now = {name: entry.get("signature", "variable") for name, entry in schemas[0].items()}
+    assert released.keys() - now.keys() == set()
+    assert [name for name, old in released.items() if not takes_every_call(now[name], old)] == []
 
 
 def test_every_public_name_is_recorded(schemas):

@@ -1,0 +1,2 @@
+<?xml version="1.0" encoding="utf-8"?>
+<testsuites><testsuite name="test/test_cases.py" tests="1" time="0.0185" failures="0" errors="0" skipped="0"><testcase classname="test.test_cases" name="test_passes" file="test/test_cases.py" time="0.0185"><properties><property name="nodeid" value="test/test_cases.py::test_passes"/><property name="device_ops" value="4"/></properties></testcase></testsuite></testsuites>

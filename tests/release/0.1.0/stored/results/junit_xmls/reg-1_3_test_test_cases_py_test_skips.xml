@@ -1,0 +1,2 @@
+<?xml version="1.0" encoding="utf-8"?>
+<testsuites><testsuite name="test/test_cases.py" tests="1" time="0.0032" failures="0" errors="0" skipped="1"><testcase classname="test.test_cases" name="test_skips" file="test/test_cases.py" time="0.0032"><properties><property name="nodeid" value="test/test_cases.py::test_skips"/><property name="device_ops" value="0"/></properties><skipped type="skipped" message="not today"></skipped></testcase></testsuite></testsuites>
