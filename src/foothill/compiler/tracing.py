@@ -118,7 +118,8 @@ def _trace_current_stream(_self: Any, tx: Any, device: Any = None) -> Any:
     if stream.device == _card(device):
         return stream
     # Dynamo knows only the current card's stream. Tracing into the function breaks the graph.
-    return variables.UserFunctionVariable(npu.current_stream).call_function(tx, [device], {})
+    function: Any = npu.current_stream
+    return variables.UserFunctionVariable(function).call_function(tx, [device], {})
 
 
 def _trace_synchronize(_self: Any, tx: Any, device: Any = None) -> Any:

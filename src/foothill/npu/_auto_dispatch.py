@@ -63,7 +63,7 @@ class AutoDispatch(TorchDispatchMode):
     """Active during a capture, and keeps what `NPUGraph.update` needs."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._calls: list[_Call] = []
 
     @classmethod

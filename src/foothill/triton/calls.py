@@ -83,19 +83,17 @@ def _max(input: Value, *args: Any, propagate_nan: bool = False, **named: Any) ->
     return language.where(semantic.cast(_max(is_nan, *args, **named), tl.int1), np.nan, result)
 
 
+_REPLACEMENTS: list[tuple[Any, Function]] = [
+    *language.REPLACEMENTS,
+    *((getattr(tl, n), f) for n, f in libdevice.FUNCTIONS.items() if hasattr(tl, n)),
+    (tl.associative_scan, _scan),
+    (tl.core._reduce_with_indices, _reduce_with_indices),
+    (tl.max, _max),
+    (tl.reduce, _reduce),
+    (tl.static_print, print),
+]
 # By the `id` of what a kernel calls: that, to keep it alive, and what runs in its place.
-_callees: dict[int, tuple[Any, Function]] = {
-    id(theirs): (theirs, ours)
-    for theirs, ours in [
-        *language.REPLACEMENTS,
-        *((getattr(tl, n), f) for n, f in libdevice.FUNCTIONS.items() if hasattr(tl, n)),
-        (tl.associative_scan, _scan),
-        (tl.core._reduce_with_indices, _reduce_with_indices),
-        (tl.max, _max),
-        (tl.reduce, _reduce),
-        (tl.static_print, print),
-    ]
-}
+_callees = {id(theirs): (theirs, ours) for theirs, ours in _REPLACEMENTS}
 
 
 def _callee(function: Any) -> Function:
@@ -108,7 +106,7 @@ def _callee(function: Any) -> Function:
         return _callee(function.value)
     if type(function) is not FunctionType:
         return lambda *args, **named: plain(function(*args, **named))
-    resolved = function
+    resolved: Function = function
     if function.__module__ == "triton.language.extra.libdevice":  # It only declares its functions.
         resolved = _callee(getattr(libdevice, function.__name__))
     elif "_semantic" in inspect.signature(function).parameters:
