@@ -1,6 +1,7 @@
 """The tests run on two emulated cards, with the CPU's behaviour as their oracle."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -23,6 +24,9 @@ for search_path in ("PYTHONPATH", "PATH"):
     PLAIN_ENVIRONMENT[search_path] = os.pathsep.join(kept)
 
 foothill.enable(devices=2, limits="off")
+
+# A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 collect_ignore = ["serving"]  # They need the environment of `make test-vllm`.
 

@@ -3,7 +3,6 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
-#include <bit>
 #include <memory>
 #include <optional>
 #include <set>
@@ -122,14 +121,15 @@ std::optional<std::size_t> transfer_block(KernelMemory& memory,
                                           const py::array& values, bool store,
                                           std::optional<std::size_t> argument, bool tolerant) {
   if (values.size() != addresses.size() || (mask && mask->size() != addresses.size()) ||
-      (values.flags() & py::array::c_style) == 0 || (!store && !values.writeable())) {
+      !py::detail::check_flags(values.ptr(), py::array::c_style) ||
+      (!store && !values.writeable())) {
     throw py::value_error("Expected a contiguous array and a mask with one element an address");
   }
   const auto count = static_cast<std::size_t>(addresses.size());
   return memory.transfer(
-      {.addresses = {std::bit_cast<const check::Address*>(addresses.data()), count},
+      {.addresses = {reinterpret_cast<const check::Address*>(addresses.data()), count},
        .mask = mask ? std::span(mask->data(), count) : std::span<const bool>(),
-       .values = std::bit_cast<std::byte*>(values.data()),
+       .values = static_cast<std::byte*>(const_cast<void*>(values.data())),
        .itemsize = static_cast<std::size_t>(values.itemsize()),
        .store = store,
        .argument = argument,

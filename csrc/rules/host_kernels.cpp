@@ -65,12 +65,12 @@ void batch_norm_with_statistics(Stack& stack, c10::function_ref<void(Stack&)> cp
     cpu(stack);
     return;
   }
-  const c10::IValue mean = arguments[3];
-  const c10::IValue variance = arguments[4];
+  const auto mean = arguments[3].toOptional<at::Tensor>().value_or(at::Tensor());
+  const auto variance = arguments[4].toOptional<at::Tensor>().value_or(at::Tensor());
   const double epsilon = arguments[7].toDouble();
   cpu(stack);  // It refuses a call without running statistics.
   torch::jit::drop(stack, 2);
-  torch::jit::push(stack, mean.toTensor().clone(), variance.toTensor().add(epsilon).rsqrt_());
+  torch::jit::push(stack, mean.clone(), variance.add(epsilon).rsqrt_());
 }
 
 void cdist_backward_of_rounded_distances(Stack& stack, c10::function_ref<void(Stack&)> cpu) {

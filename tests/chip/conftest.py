@@ -18,9 +18,9 @@ def limits():
 @pytest.fixture
 def reported(tmp_path):
     """A function that gives the text of what the test has added to the report so far."""
-    _C.write_journal_to(os.fsencode(tmp_path))
+    _C.write_journal_to(os.fsencode(tmp_path), False)
     yield lambda: "".join(path.read_text() for path in tmp_path.iterdir())
-    _C.write_journal_to(b"")
+    _C.write_journal_to(b"", False)
 
 
 @pytest.fixture

@@ -43,8 +43,8 @@ std::list<Queue>& queues() {
 }
 
 std::atomic<bool> any_queue = false;
-std::atomic<std::chrono::milliseconds> patience =
-    std::chrono::milliseconds(std::chrono::minutes(1));
+constexpr std::chrono::milliseconds kDefaultPatience = std::chrono::minutes(1);
+std::atomic<std::chrono::milliseconds> patience = kDefaultPatience;
 
 /// The caller holds the lock.
 Queue* find_queue(c10::Stream stream) {

@@ -78,6 +78,7 @@ void Capture::refuse_stream_synchronization(c10::Stream stream, std::string_view
   if (of(stream)) {
     throw_not_allowed(what);
   }
+  TaskGroup::refuse_in_update(stream, what);
 }
 
 void Capture::refuse_device_synchronization(c10::DeviceIndex device) {

@@ -66,6 +66,7 @@ rules::Selection scattered_slots(const Arguments& args, const ScatterPair& pair)
   return scatter_target(args, pair).at_slots(args.integers(slots_name(args)));
 }
 
+// NOLINTBEGIN(readability-redundant-parentheses): it misreads reference template parameters.
 template <const std::string_view& Op, const ScatterPair& Pair>
 rules::Selection scattered_slots_of(c10::ArrayRef<c10::IValue> values) {
   return scattered_slots(arguments_of(Op, values), Pair);
@@ -77,6 +78,7 @@ rules::OpRecord scatters_to_both_caches() {
       .indexes("key_cache", scattered_slots_of<Op, kScatteredKeys>)
       .indexes("value_cache", scattered_slots_of<Op, kScatteredValues>);
 }
+// NOLINTEND(readability-redundant-parentheses)
 
 constexpr std::string_view kScatterKv = "npu_scatter_pa_kv_cache";
 constexpr std::string_view kScatterOne = "npu_scatter_pa_cache.value";

@@ -88,7 +88,7 @@ void read_atb_mask(const Arguments& args, InferAttention& call) {
   call.has_packed_masks = is_paged_call(args);
   // In bfloat16, self-attention takes 1 for a hidden key, and not a large negative number.
   const bool marks = !is_paged_call(args) && mask.scalar_type() == at::kBFloat16;
-  (marks ? call.excluded : call.bias) = mask;
+  (marks ? call.excluded : call.bias) = std::move(mask);
 }
 
 void validate_atb_attention(Arguments& args) {
@@ -132,6 +132,7 @@ Tensors atb_attention(const Arguments& args) {
   return {};
 }
 
+// NOLINTBEGIN(readability-redundant-parentheses): it misreads reference template parameters.
 template <const std::string_view& Op, TokenSource InferAttention::* Source>
 rules::Selection atb_blocks(c10::ArrayRef<c10::IValue> values) {
   const Arguments args = arguments_of(Op, values);
@@ -146,6 +147,7 @@ rules::Op atb_accesses() {
       .indexes("key_cache", atb_blocks<Op, &InferAttention::key>)
       .indexes("value_cache", atb_blocks<Op, &InferAttention::value>);
 }
+// NOLINTEND(readability-redundant-parentheses)
 
 void define_atb_op(std::string_view name, std::string_view arguments, const char* doc,
                    const rules::OpRecord& accesses = {}) {

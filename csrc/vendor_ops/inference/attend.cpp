@@ -8,7 +8,7 @@
 namespace foothill::vendor_ops {
 namespace {
 
-constexpr std::int64_t kScoresInATile = std::int64_t{1} << 20;
+constexpr std::int64_t kScoresInATile = 1U << 20U;
 constexpr std::int64_t kFewestRowsInATile = 16;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 

@@ -33,7 +33,7 @@ struct Request {
 
 /// Query `i` sees the keys from `i - before` to `i + after`.
 struct KeyWindow {
-  static constexpr std::int64_t kUnbounded = std::int64_t{1} << 40;
+  static constexpr std::int64_t kUnbounded = 1ULL << 40U;
 
   std::int64_t before = kUnbounded;
   std::int64_t after = kUnbounded;

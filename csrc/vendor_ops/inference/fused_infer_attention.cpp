@@ -152,6 +152,7 @@ Tensors fused_infer_attention_out(const Arguments& args) {
   return {};
 }
 
+// NOLINTBEGIN(readability-redundant-parentheses): it misreads reference template parameters.
 template <const std::string_view& Op, TokenSource InferAttention::* Source>
 rules::Selection fused_infer_blocks(c10::ArrayRef<c10::IValue> values) {
   const Arguments args = arguments_of(Op, values);
@@ -169,6 +170,7 @@ rules::Op fused_infer_accesses() {
       .indexes("value", fused_infer_blocks<Op, &InferAttention::value>)
       .indexes("key_rope", fused_infer_blocks<Op, &InferAttention::key_rope>);
 }
+// NOLINTEND(readability-redundant-parentheses)
 
 Stack empty_fused_infer_results(const Arguments& args) {
   Stack results;

@@ -118,8 +118,8 @@ void read_dequantization(const Arguments& args, std::int64_t heads, int which,
           " heads");
   require(args, !offset.defined() || offset.sizes() == scale.sizes(),
           "the offset of a key or value should have the shape of its scale");
-  source.scale = scale;
-  source.offset = offset;
+  source.scale = std::move(scale);
+  source.offset = std::move(offset);
 }
 
 /// One length for each request, from a list that has that, or one for all, or is empty.

@@ -207,11 +207,13 @@ Tensors sparse_attention(const Arguments& args) {
   return {result};
 }
 
+// NOLINTBEGIN(readability-redundant-parentheses): it misreads reference template parameters.
 template <const std::string_view& Op, const std::string_view& Name>
 rules::Selection sparse_blocks(c10::ArrayRef<c10::IValue> values) {
   const Arguments args = arguments_of(Op, values);
   return SparseRequests(args).blocks_of(Name);
 }
+// NOLINTEND(readability-redundant-parentheses)
 
 constexpr std::string_view kIndexer = "npu_lightning_indexer";
 constexpr std::string_view kQuantIndexer = "npu_quant_lightning_indexer";

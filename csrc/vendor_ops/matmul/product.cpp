@@ -149,12 +149,12 @@ void refuse_small_floats(const Arguments& args, const Tensors& operands,
 }
 
 at::Tensor pack_scale(const at::Tensor& scale, const at::Tensor& offset, bool rounds) {
-  constexpr std::int64_t kMarker = std::int64_t{1} << 46;
+  constexpr std::int64_t kMarker = 1ULL << 46U;
   constexpr std::int64_t kDroppedBits = 13;
   at::Tensor bits = scale.to(at::kFloat).view(at::kInt).to(at::kLong);
   if (rounds) {  // Half to even.
-    bits.add_(
-        bits.bitwise_right_shift(kDroppedBits).bitwise_and_(1).add_((1 << (kDroppedBits - 1)) - 1));
+    constexpr std::int64_t kBelowHalf = 0xfff;
+    bits.add_(bits.bitwise_right_shift(kDroppedBits).bitwise_and_(1).add_(kBelowHalf));
   }
   bits.bitwise_and_(kScaleBits).bitwise_or_(kMarker);
   if (offset.defined()) {

@@ -152,12 +152,14 @@ Tensors fill_latent_cache(const Arguments& args) {
   return parts;
 }
 
+// NOLINTBEGIN(readability-redundant-parentheses): it misreads reference template parameters.
 template <const LatentPart& Part>
 rules::Selection latent_slots_of(c10::ArrayRef<c10::IValue> values) {
   const Arguments args = arguments_of("npu_kv_rmsnorm_rope_cache", values);
   const PagedCache cache = latent_cache(args, Part);
   return cache.at_slots(latent_slots(args, cache));
 }
+// NOLINTEND(readability-redundant-parentheses)
 
 void define_latent_cache() {
   define({

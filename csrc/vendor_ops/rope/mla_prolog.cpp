@@ -221,6 +221,7 @@ Tensors mla_prolog(const Arguments& args) {
   return results;
 }
 
+// NOLINTBEGIN(readability-redundant-parentheses): it misreads reference template parameters.
 template <const std::string_view& Op, bool IsRope>
 rules::Selection prolog_slots(c10::ArrayRef<c10::IValue> values) {
   const Arguments args = arguments_of(Op, values);
@@ -242,6 +243,7 @@ void define_prolog(const char* schema, const char* doc) {
                       .indexes("kr_cache", prolog_slots<Op, true>),
   });
 }
+// NOLINTEND(readability-redundant-parentheses)
 
 constexpr std::string_view kPrologV2 = "npu_mla_prolog_v2";
 constexpr std::string_view kPrologV3 = "npu_mla_prolog_v3";
