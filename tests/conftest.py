@@ -12,6 +12,9 @@ import foothill
 from foothill._compat import versions
 from foothill._startup.activation import site_folders
 
+# Otherwise each process that compiles first tries every instruction set, which takes many seconds.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
+
 # Before `enable` adds to it: the environment of a user who has not activated anything.
 PLAIN_ENVIRONMENT = {
     name: value

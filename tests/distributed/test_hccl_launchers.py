@@ -119,7 +119,8 @@ def test_the_manuals_script_runs(torchrun, tmp_path):
     assert torchrun(2, script).stdout.count("[1.0, 1.0]") == 2
 
 
-@pytest.mark.parametrize("cards", [2, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("cards", [2, 4])
 def test_trainer_under_accelerate_matches_one_cpu(launch, command, port, cards, tmp_path):
     script = HERE / "trainer_script.py"
     options = ["--num_processes", cards, "--main_process_port", port]

@@ -25,8 +25,9 @@ def test_a_few_samples_of_every_entry(suite, tmp_path):
     assert_nothing_unexpected(Run(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_sample_of_the_entries(suite, tmp_path):
-    """For the short selection of `make test-versions`."""
+    """For the short selection of `make test-versions`. `make test` has every entry."""
     flags = ("--case=*[s*", "--case=*[nn.L*", "--case=*[AdamW-*", "--max-workers=1")
     suite("check", *flags, "--report-dir", tmp_path, timeout=1800)
     summary = Run(tmp_path).summary

@@ -53,6 +53,7 @@ def pipeline(command, tmp_path):
     return pipeline
 
 
+@pytest.mark.slow
 def test_the_chain_of_shards(pipeline):
     collect = pipeline.job("collect")
     assert not collect.failed, collect.printed
