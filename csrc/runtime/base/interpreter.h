@@ -13,7 +13,7 @@ using check::Site;
 struct SourceLine {
   std::string file;
   int line = 0;
-  std::string function = {};
+  std::string function;
 };
 
 /// What the runtime needs from Python. This class stands in where there is none, as in C++ tests.
