@@ -19,6 +19,7 @@ void bind_graphs(pybind11::module_& module);
 void bind_hccl(pybind11::module_& module);
 void bind_host_access(pybind11::module_& module);
 void bind_memory(pybind11::module_& module);
+void bind_memory_history(pybind11::module_& module);
 void bind_trace(pybind11::module_& module);
 void bind_vendor_ops(pybind11::module_& module);
 void bind_findings(pybind11::module_& module);

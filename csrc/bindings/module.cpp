@@ -7,6 +7,7 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_graphs(module);
   foothill::bindings::bind_hccl(module);
   foothill::bindings::bind_memory(module);
+  foothill::bindings::bind_memory_history(module);
   foothill::bindings::bind_trace(module);
   foothill::bindings::bind_vendor_ops(module);
   foothill::bindings::bind_findings(module);

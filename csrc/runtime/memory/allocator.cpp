@@ -14,6 +14,7 @@
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
 #include "runtime/memory/device_memory.h"
+#include "runtime/memory/history.h"
 #include "runtime/races/tracker.h"
 #include "runtime/streams/backlog.h"
 #include "runtime/streams/stream.h"
@@ -82,6 +83,7 @@ void notify_observers(const Block& block, int sign) {
 void count_as_allocated(Block& block, Site site) {
   races::allocated(block.data, block.segment->stream, site);
   memory_of(block).cache().allocate(block);
+  history::allocated(block.segment->stream, block.data, block.requested);
   notify_observers(block, 1);
 }
 
@@ -196,6 +198,7 @@ c10::DataPtr allocate(std::size_t bytes, c10::Stream stream) {
     return {nullptr, nullptr, delete_block, stream.device()};
   }
   const Site site = races::current_site();
+  history::note_caller();
   const Lock lock;
   Block& block = memory_of(device).take(bytes, stream, PoolRoute::pool_for(stream));
   memory().blocks.emplace(block.data, &block);
@@ -329,17 +332,19 @@ bool release(void* data) noexcept {
   DeviceMemory& device = memory_of(block);
   if (block.state == Block::State::kAllocated) {
     device.cache().free(block);
+    history::freed(block.segment->stream, block.data, block.requested);
     notify_observers(block, -1);
     races::freed(block.data);
   }
   if (!device.held().hold(&block, block.data, block.size)) {
-    device.cache().recycle(block);
+    device.recycle(block);
   }
   return true;
 }
 
 bool claim(c10::DataPtr& data, c10::DeviceIndex device) {
   const Site site = races::current_site();
+  history::note_caller();
   const Lock lock;
   Block* block = find_block(data.get_context());
   if (block == nullptr || block->state != Block::State::kLent ||

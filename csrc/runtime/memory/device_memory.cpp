@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/context.h"
+#include "runtime/memory/history.h"
 #include "runtime/memory/keep_mapped.h"
 #include "runtime/races/tracker.h"
 #include "runtime/streams/backlog.h"
@@ -22,7 +23,7 @@ DeviceMemory::DeviceMemory(c10::DeviceIndex device, const AllocatorSettings& set
     : device_(device), cache_(settings), fraction_(settings.memory_fraction) {}
 
 Block* DeviceMemory::take_cached(std::size_t bytes, c10::Stream stream, PoolIndex pool) {
-  held_.collect([this](Block* block) { cache_.recycle(*block); });
+  held_.collect([this](Block* block) { recycle(*block); });
   return cache_.take(bytes, stream, pool);
 }
 
@@ -39,15 +40,21 @@ Block& DeviceMemory::take(std::size_t bytes, c10::Stream stream, PoolIndex pool)
       return *block;
     }
     if (!grow(size, stream, pool)) {
+      history::out_of_memory(stream, size, driver().memory_info(device_).free);
       out_of_memory(size);
     }
   }
   return *cache_.take(bytes, stream, pool);
 }
 
+void DeviceMemory::recycle(Block& block) {
+  history::recycled(block.data);
+  cache_.recycle(block);
+}
+
 void DeviceMemory::empty_cache() {
   ++cache_.stats().num_sync_all_streams;
-  held_.drain([this](Block* block) { cache_.recycle(*block); });
+  held_.drain([this](Block* block) { recycle(*block); });
   cache_.for_each_idle_segment([this](const Segment& segment) {
     if (has_users(segment.pool) || backlog::any() ||
         KeepMapped::covers(check::Range::of(segment.data, segment.size))) {
@@ -55,6 +62,7 @@ void DeviceMemory::empty_cache() {
     }
     driver().free(device_, segment.data, segment.size);
     races::unmapped(segment.data, segment.size);
+    history::segment_released(segment.stream, segment.data, segment.size);
     ++released;
     return true;
   });
@@ -87,6 +95,7 @@ bool DeviceMemory::grow(std::size_t size, c10::Stream stream, PoolIndex pool) {
     return false;
   });
   cache_.add_segment(data, size, stream, pool);
+  history::segment_added(stream, data, size);
   return true;
 }
 

@@ -19,6 +19,8 @@ class DeviceMemory {
   Block* take_cached(std::size_t bytes, c10::Stream stream, PoolIndex pool);
   /// Throws torch.OutOfMemoryError.
   Block& take(std::size_t bytes, c10::Stream stream, PoolIndex pool);
+  /// Puts a block that nobody uses any more back in the cache.
+  void recycle(Block& block);
   void empty_cache();
 
   /// On all cards, ever.

@@ -1,4 +1,4 @@
-"""Private memory pools, and the allocator's map of its segments."""
+"""Private memory pools."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from foothill import _C
 from foothill._base import missing
 from foothill.npu.devices import Device, _existing_index
 from foothill.npu.lifecycle import init
+from foothill.npu.snapshots import memory_snapshot
 
 
 class NPUPluggableAllocator:
@@ -59,12 +60,3 @@ def use_mem_pool(pool: MemPool, device: Device = None) -> Iterator[None]:
         yield
     finally:
         route.end()
-
-
-def memory_snapshot(mempool_id: tuple[int, int] | None = None) -> list[dict[str, Any]]:
-    """The segments of every card, or of one pool, each with its blocks. `frames` are empty."""
-    return [
-        segment
-        for segment in _C.memory_snapshot()
-        if mempool_id in (None, (0, 0), segment["segment_pool_id"])
-    ]
