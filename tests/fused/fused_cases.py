@@ -9,9 +9,10 @@ from functools import partial
 import fused_formulas as formulas
 import inference_cases
 import numpy as np
+import routing_cases
 import torch
 import torch_npu
-from fused_rows import FLOATS, HCOM, Case, normal
+from fused_rows import FLOATS, HCOM, Case, normal, without_gradients
 from torch.utils._pytree import tree_leaves
 
 import foothill
@@ -87,6 +88,28 @@ def attention_arguments(n):
 
 def multiply_groups(x, weight, ends):
     return torch_npu.npu_grouped_matmul([x], [weight], group_list=ends, split_item=2, group_type=0)
+
+
+def added_by_group(sums, x, weight, ends):
+    groups = zip(x.tensor_split(ends[:-1]), weight.tensor_split(ends[:-1]), strict=True)
+    return (sums + torch.stack([left.T @ right for left, right in groups]).view_as(sums)).float()
+
+
+def group_sums(*shape):
+    return lambda n: [
+        torch.randn(shape),
+        normal(n, 8),
+        normal(n, 4),
+        torch.tensor([n // 3, n // 3, n]),
+    ]
+
+
+def masked_scores(n):
+    return [normal(2, 3, n, 8), torch.rand(2, 1, n, 8) < 0.6]
+
+
+def masked_softmax(x, mask, scale=1):
+    return (x * scale).masked_fill(mask, -10000).softmax(-1)
 
 
 def route(x, experts):
@@ -250,6 +273,35 @@ CASES = {
     "get_npu_format": Case(
         lambda x: x + torch.ops.npu.get_npu_format(x), lambda x: x + 2, lambda n: [normal(n, 8)]
     ),
+    "grouped_matmul_add_": without_gradients(
+        torch_npu.npu_grouped_matmul_add_,
+        added_by_group,
+        group_sums(3, 8, 4),
+        result_dtype=torch.float32,
+    ),
+    "grouped_matmul_add_ to a matrix": without_gradients(
+        torch_npu.npu_grouped_matmul_add_,
+        added_by_group,
+        group_sums(24, 4),
+        result_dtype=torch.float32,
+    ),
+    "scaled_masked_softmax": case("scaled_masked_softmax", masked_scores, formula=masked_softmax),
+    "scaled_masked_softmax with a scale": case(
+        "scaled_masked_softmax", masked_scores, formula=masked_softmax, scale=0.5
+    ),
+    "dtype_cast": Case(
+        lambda x: torch_npu.npu_dtype_cast(x, torch.float32),
+        torch.clone,
+        lambda n: [normal(n, 8)],
+        result_dtype=torch.float32,
+    ),
+    "_npu_dtype_cast": Case(
+        lambda x: torch.ops.npu._npu_dtype_cast(x, torch.float32),
+        torch.clone,
+        lambda n: [normal(n, 8)],
+        result_dtype=torch.float32,
+    ),
+    **routing_cases.CASES,
     **inference_cases.CASES,
 }
 

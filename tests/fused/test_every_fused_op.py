@@ -236,7 +236,28 @@ def test_one_compilation_serves_every_number_of_tokens(row, backend):
     assert counter.frame_count == 1
 
 
-@pytest.mark.parametrize("row", [r for r in WITH_KERNELS if definition_of(r).has_sharding])
+def half_of(value, dim, rank):
+    if isinstance(value, int):
+        return value // 2
+    return tree_map_only(torch.Tensor, lambda x: x.tensor_split(2, dim)[rank], value)
+
+
+def joined(dim, first, second):
+    if dim == "whole":
+        torch.testing.assert_close(first, second)
+        return first
+    return first + second if dim == "sum" else torch.cat([first, second], dim)
+
+
+# tests/distributed splits the ops that contain a collective.
+@pytest.mark.parametrize(
+    "row",
+    [
+        r
+        for r in WITH_KERNELS
+        if definition_of(r).has_sharding and not definition_of(r).has_collective
+    ],
+)
 def test_each_sharding_gives_parts_that_join_into_the_whole_result(row):
     tried = 0
     for definition, arguments in kernel_calls(row):
@@ -246,15 +267,12 @@ def test_each_sharding_gives_parts_that_join_into_the_whole_result(row):
             for rank in range(2):
                 local = copied(arguments)
                 for name, dim in sharding.arguments.items():
-                    local[name] = local[name].tensor_split(2, dim)[rank]
+                    local[name] = half_of(local[name], dim, rank)
                 parts.append(tensors_in(definition.op(**local)))
-            joined = [
-                sum(pieces) if dim is None else torch.cat(pieces, dim)
-                for dim, *pieces in zip(sharding.results, *parts, strict=True)
-            ]
-            torch.testing.assert_close(joined, whole)
+            results = [joined(*each) for each in zip(sharding.results, *parts, strict=True)]
+            torch.testing.assert_close(results, whole)
             tried += 1
-    assert tried or row not in ONE_OF_EACH
+    assert tried or row not in ONE_OF_EACH or row == "cross_entropy_loss"  # A mean is not split.
 
 
 @pytest.mark.parametrize("row", WITH_KERNELS)

@@ -83,6 +83,15 @@ std::int64_t dims_before_halves(const Arguments& args) {
   return c10::maybe_wrap_dim(args.integer("dim"), args.tensor("self").dim());
 }
 
+/// One sharding for each dimension but the one that is halved.
+Shardings beside_halves(const Arguments& args, std::initializer_list<std::string_view> arguments) {
+  Shardings shardings = along_leading_dims(args.tensor("self").dim(), arguments, 1);
+  if (!shardings.empty()) {
+    shardings.erase(shardings.begin() + dims_before_halves(args));
+  }
+  return shardings;
+}
+
 void define_gated_units() {
   define({
       .schema = "npu_swiglu(Tensor self, int dim=-1) -> Tensor",
@@ -90,10 +99,7 @@ void define_gated_units() {
       .infer = [](const Arguments& args) { return Shapes{half_shape(args)}; },
       .validate = validate_halves,
       .compute = swiglu,
-      .sharding =
-          [](const Arguments& args) {
-            return along_leading_dims(dims_before_halves(args), {"self"}, 1);
-          },
+      .sharding = [](const Arguments& args) { return beside_halves(args, {"self"}); },
       .derivative =
           Derivative{.op = "npu_swiglu_backward", .gradients = {"grad_output"}, .inputs = {"self"}},
   });
@@ -103,6 +109,8 @@ void define_gated_units() {
       .infer = like_self,
       .validate = validate_halves,
       .compute = swiglu_backward,
+      .sharding =
+          [](const Arguments& args) { return beside_halves(args, {"grad_output", "self"}); },
   });
   define({
       .schema = "npu_geglu(Tensor self, int dim=-1, int approximate=1, bool activate_left=False) "

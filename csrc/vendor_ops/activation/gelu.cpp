@@ -88,6 +88,10 @@ void define_gelu() {
       .infer = like_self,
       .validate = validate_fast_gelu_backward,
       .compute = fast_gelu_backward,
+      .sharding =
+          [](const Arguments& args) {
+            return along_leading_dims(args.tensor("self").dim(), {"grad", "self"}, 1);
+          },
   });
 }
 

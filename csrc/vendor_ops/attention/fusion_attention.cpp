@@ -17,6 +17,7 @@
 #include "runtime/streams/stream.h"
 #include "vendor_ops/attention/flash.h"
 #include "vendor_ops/attention/params.h"
+#include "vendor_ops/attention/splitting.h"
 #include "vendor_ops/attention/tiles.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
@@ -130,6 +131,7 @@ void define_attention_pair(std::string_view forward, std::string_view backward, 
       .validate = is_seeded ? validate_seeded_attention : validate_attention,
       .compute = attend,
       .other_results = dropout_state,
+      .sharding = shard_attention,
       .derivative =
           Derivative{
               .op = backward,
@@ -154,6 +156,7 @@ void define_attention_pair(std::string_view forward, std::string_view backward, 
       .infer = infer_attention_grad,
       .validate = is_seeded ? validate_seeded_attention_grad : validate_attention_grad,
       .compute = attend_backward,
+      .sharding = shard_attention,
       .is_private = is_seeded,
   });
 }
@@ -262,6 +265,7 @@ void define_attention_v3() {
       .device_override = attend_v3_with_dropout,
       .validate = validate_attention_v3,
       .compute = attend_v3,
+      .sharding = shard_attention,
       .derivative =
           Derivative{
               .op = "npu_fusion_attention_grad_v3",
@@ -283,6 +287,7 @@ void define_attention_v3() {
       .infer = infer_attention_grad,
       .validate = validate_attention_grad_v3,
       .compute = attend_backward_v3,
+      .sharding = shard_attention,
   });
 }
 

@@ -80,6 +80,27 @@ Tensors rotary_mul_backward(const Arguments& args) {
           rotate_pairs(args, x).mul_(grad).sum_to_size(cos.sizes())};
 }
 
+/// Along any dimension but the last. A table that is broadcast along it stays whole.
+Shardings shard_rotary(const Arguments& args) {
+  const bool is_backward = args.find("grad") != nullptr;
+  const at::Tensor table = args.tensor("r1");
+  const std::int64_t dims = args.tensor("self").dim();
+  Shardings shardings = is_backward ? along_leading_dims(dims - 1, {"self", "grad"}, 1)
+                                    : along_leading_dims(dims - 1, {"self"}, 1);
+  for (Sharding& sharding : shardings) {
+    const std::int64_t dim = sharding.results[0] - (dims - table.dim());
+    const bool splits_tables = dim >= 0 && table.sym_size(dim) != 1;
+    if (splits_tables) {
+      sharding.arguments.emplace_back("r1", dim);
+      sharding.arguments.emplace_back("r2", dim);
+    }
+    if (is_backward) {
+      sharding.results.resize(3, splits_tables ? dim : kPartialSum);
+    }
+  }
+  return shardings;
+}
+
 void define_rotary_mul() {
   define({
       .schema = "npu_rotary_mul(Tensor self, Tensor r1, Tensor r2, str rotary_mode='half', "
@@ -89,6 +110,7 @@ void define_rotary_mul() {
       .infer = like_self,
       .validate = validate_rotary_mul,
       .compute = rotary_mul,
+      .sharding = shard_rotary,
       .derivative =
           Derivative{
               .op = "npu_rotary_mul_backward",
@@ -104,6 +126,7 @@ void define_rotary_mul() {
       .infer = infer_rotary_mul_backward,
       .validate = validate_rotary_mul_backward,
       .compute = rotary_mul_backward,
+      .sharding = shard_rotary,
   });
 }
 

@@ -94,6 +94,23 @@ Tensors all_gather_mm(const Arguments& args) {
           args.flag("gather_output") ? rows : rows.new_empty({0})};
 }
 
+// Note [Sharding around a collective]
+// These ops need their arguments split over the group. The whole call is the product of the whole
+// matrices, and unlike other ops they cannot run on whole arguments.
+
+Shardings shard_mm_reduce_scatter(const Arguments& args) {
+  if (args.tensor("bias").defined() || args.tensor("x2_scale").defined()) {
+    return {};
+  }
+  return {{.arguments = {{"self", 1}, {"x2", 0}}, .results = {0}}};
+}
+
+Shardings shard_all_gather_mm(const Arguments& /*args*/) {
+  return {{.arguments = {{"self", 0}, {"x1_scale", 0}}, .results = {kWholeResult, kWholeResult}},
+          {.arguments = {{"self", 0}, {"x1_scale", 0}, {"x2", 1}, {"x2_scale", 1}, {"bias", 0}},
+           .results = {1, kWholeResult}}};
+}
+
 void define_sequence_parallel() {
   define({
       .schema = "npu_mm_reduce_scatter_base(Tensor self, Tensor x2, str hcom, int world_size, *, "
@@ -106,6 +123,7 @@ void define_sequence_parallel() {
       .infer = infer_mm_reduce_scatter,
       .validate = validate_mm_reduce_scatter,
       .collective = mm_reduce_scatter,
+      .sharding = shard_mm_reduce_scatter,
   });
   define({
       .schema = "npu_all_gather_base_mm(Tensor self, Tensor x2, str hcom, int world_size, *, "
@@ -122,6 +140,7 @@ void define_sequence_parallel() {
             require_one_of(args, "gather_index", {0});
           },
       .collective = all_gather_mm,
+      .sharding = shard_all_gather_mm,
   });
 }
 

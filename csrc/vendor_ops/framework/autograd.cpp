@@ -148,8 +148,14 @@ class AutogradKernel final : public c10::OperatorKernel {
     Stack results(values.begin(), values.end());
     below_autograd(results);
     for (std::size_t index = 0; index < derivative_.gradients.size(); ++index) {
-      if (!derivative_.gradients[index].empty()) {
-        autograd::create_gradient_edge(results.at(index).toTensor(), node);
+      if (derivative_.gradients[index].empty()) {
+        continue;
+      }
+      if (c10::IValue& result = results.at(index);
+          result.isTensor() && result.toTensor().defined()) {
+        autograd::create_gradient_edge(result.toTensor(), node);
+      } else {
+        node->add_input_metadata(autograd::Node::undefined_input());
       }
     }
     node->save(args, results);

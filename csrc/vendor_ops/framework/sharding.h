@@ -9,12 +9,16 @@ namespace foothill::vendor_ops {
 
 /// In `Sharding::results`: the result is the sum of those of all devices.
 inline constexpr std::int64_t kPartialSum = -1;
+/// In `Sharding::results`: every device gets the whole result.
+inline constexpr std::int64_t kWholeResult = -2;
 
 /// One way to split a call among devices, each of which then runs the same op on its part.
 struct Sharding {
-  /// The tensors that are split, each with its dimension. Every device has all of the others.
+  /// The tensors that are split, each with its dimension. Every device has all of the others. A
+  /// list stands for each of its tensors, and an int is divided by the number of devices.
   std::vector<std::pair<std::string_view, std::int64_t>> arguments;
-  /// For each tensor result, the dimension to concatenate the parts along, or `kPartialSum`.
+  /// For each result that is a tensor and not None, the dimension to concatenate the parts along,
+  /// or one of the two constants above.
   std::vector<std::int64_t> results;
 };
 using Shardings = std::vector<Sharding>;

@@ -347,6 +347,32 @@ Tensors grouped_matmul(const Arguments& args) {
   return {result};
 }
 
+/// By the weights' columns, by the inner axis, and by the rows of an `x` that is not cut up.
+Shardings shard_grouped_matmul(const Arguments& args) {
+  const Grouping grouping(args);
+  const std::int64_t inner = grouping.x[0].dim() - 1;
+  if (grouping.by_inner_axis || !grouping.weight[0].is_floating_point() ||
+      !args.tensors("scale").empty() ||
+      std::ranges::any_of(grouping.x, [&](const at::Tensor& x) { return x.dim() != inner + 1; })) {
+    return {};
+  }
+  const std::int64_t rows = grouping.is_stacked ? 1 : 0;
+  const std::size_t groups = grouping.is_stacked
+                                 ? grouping.weight[0].sym_size(0).guard_int(__FILE__, __LINE__)
+                                 : grouping.weight.size();
+  const std::size_t count = grouping.has_one_result ? 1 : groups;
+  Shardings shardings =
+      along_leading_dims(grouping.cuts || grouping.has_one_result ? 0 : inner, {"x"}, count);
+  shardings.push_back({.arguments = {{"weight", rows + 1}}, .results = std::vector(count, inner)});
+  if (args.tensors("bias").empty()) {
+    shardings.push_back({.arguments = {{"x", inner}, {"weight", rows}},
+                         .results = std::vector(count, kPartialSum)});
+  } else {
+    shardings.back().arguments.emplace_back("bias", args.tensors("bias")[0].dim() - 1);
+  }
+  return shardings;
+}
+
 void define_grouped_matmul() {
   const auto schema = [](std::string_view overload, std::string_view list, std::string_view rest) {
     return c10::str(
@@ -372,6 +398,7 @@ void define_grouped_matmul() {
         .infer = infer_grouped_matmul,
         .validate = validate_grouped_matmul,
         .compute = grouped_matmul,
+        .sharding = shard_grouped_matmul,
     });
   }
 }

@@ -176,6 +176,9 @@ void define_token_permute() {
       .infer = infer_permute,
       .validate = validate_permute,
       .compute = permute_tokens,
+      .sharding = [](const Arguments&) -> Shardings {
+        return {{.arguments = {{"tokens", 1}}, .results = {1, kWholeResult}}};
+      },
       .derivative =
           Derivative{
               .op = "npu_moe_token_permute_grad_v2",
@@ -193,6 +196,9 @@ void define_token_permute() {
       .infer = infer_permute_grad,
       .validate = validate_permute_grad,
       .compute = permute_grad,
+      .sharding = [](const Arguments&) -> Shardings {
+        return {{.arguments = {{"grad_permuted_tokens", 1}}, .results = {1}}};
+      },
   });
   const std::string rest =
       "Tensor sorted_indices, Tensor? probs=None, bool padded_mode=False, "
@@ -203,6 +209,9 @@ void define_token_permute() {
       .infer = infer_unpermute,
       .validate = validate_unpermute,
       .compute = unpermute_tokens,
+      .sharding = [](const Arguments&) -> Shardings {
+        return {{.arguments = {{"permuted_tokens", 1}}, .results = {1}}};
+      },
       .derivative =
           Derivative{
               .op = "npu_moe_token_unpermute_grad",
@@ -218,6 +227,10 @@ void define_token_permute() {
       .infer = infer_unpermute_grad,
       .validate = validate_unpermute_grad,
       .compute = unpermute_grad,
+      .sharding = [](const Arguments&) -> Shardings {
+        return {{.arguments = {{"permuted_tokens", 1}, {"grad_unpermuted_tokens", 1}},
+                 .results = {1, kPartialSum}}};
+      },
   });
 }
 

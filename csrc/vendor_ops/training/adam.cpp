@@ -71,6 +71,13 @@ Stack refuse_without_out(const Arguments& args) {
   TORCH_CHECK(false, args.op(), " is not implemented for Tensor: pass out=(var, m, v)");
 }
 
+Shardings shard_optimizer(const Arguments& args) {
+  const std::int64_t dims = args.tensor("var").dim();
+  return args.find("max_grad_norm") != nullptr && args.tensor("max_grad_norm").defined()
+             ? along_leading_dims(dims, {"var", "m", "v", "grad", "max_grad_norm"}, 3)
+             : along_leading_dims(dims, {"var", "m", "v", "grad"}, 3);
+}
+
 void define_optimizer(const char* name, const char* parameters, const char* doc,
                       void (*validate)(Arguments&), Tensors (*compute)(const Arguments&)) {
   define({
@@ -84,6 +91,7 @@ void define_optimizer(const char* name, const char* parameters, const char* doc,
       .doc = doc,
       .validate = validate,
       .compute = compute,
+      .sharding = shard_optimizer,
   });
 }
 

@@ -108,6 +108,25 @@ Tensors cross_entropy_backward(const Arguments& args) {
   return {grad.masked_fill_(weights.ignored, 0)};
 }
 
+// A mean is not split: each device would divide by the weight of its own rows.
+
+Shardings shard_cross_entropy(const Arguments& args) {
+  const std::string& reduction = args.text("reduction");
+  if (reduction == "mean") {
+    return {};
+  }
+  return {{.arguments = {{"input", 0}, {"target", 0}},
+           .results = {reduction == "none" ? 0 : kPartialSum, 0, kWholeResult, kWholeResult}}};
+}
+
+Shardings shard_cross_entropy_backward(const Arguments& args) {
+  const std::string& reduction = args.text("reduction");
+  if (reduction == "none") {
+    return along_leading_dims(1, {"log_prob", "target", "grad_loss"}, 1);
+  }
+  return along_leading_dims(reduction == "sum" ? 1 : 0, {"log_prob", "target"}, 1);
+}
+
 void define_cross_entropy() {
   const std::string options =
       "str reduction='mean', int ignore_index=-100, float label_smoothing=0.0, "
@@ -119,6 +138,7 @@ void define_cross_entropy() {
       .infer = infer_cross_entropy,
       .validate = validate_cross_entropy,
       .compute = cross_entropy,
+      .sharding = shard_cross_entropy,
       .derivative =
           Derivative{
               .op = "npu_cross_entropy_loss_backward",
@@ -137,6 +157,7 @@ void define_cross_entropy() {
       .infer = infer_cross_entropy_backward,
       .validate = validate_cross_entropy_backward,
       .compute = cross_entropy_backward,
+      .sharding = shard_cross_entropy_backward,
   });
 }
 

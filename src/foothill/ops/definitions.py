@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from foothill import _C
+
+# kPartialSum and kWholeResult of csrc/vendor_ops/framework/sharding.h.
+_UNSPLIT: dict[int, Literal["sum", "whole"]] = {-1: "sum", -2: "whole"}
 
 
 class Sharding(NamedTuple):
     """One way to split a call among devices, each of which then runs the op on its part."""
 
     #: The tensors that are split, each with its dimension. Every device has all of the others.
+    #: A list stands for each of its tensors, and an int is divided by the number of devices.
     arguments: dict[str, int]
-    #: For each tensor result, the dimension to concatenate the parts along, or None to sum them.
-    results: list[int | None]
+    #: For each result that is a tensor, the dimension to concatenate the parts along. With "sum"
+    #: the parts add up to it, and with "whole" every device has it.
+    results: list[int | Literal["sum", "whole"]]
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,16 @@ class Definition:
         """The overload in `torch.ops.npu`."""
         return getattr(getattr(torch.ops.npu, self.name), self.overload or "default")
 
+    @property
+    def kernel_op(self) -> Any:
+        """The overload that `kernel` names. It is `op`, unless that returns an argument."""
+        name = self.kernel.removeprefix("npu::").partition(".")[0]
+        return getattr(getattr(torch.ops.npu, name), self.overload or "default")
+
     def shardings(self, /, *args: Any, **kwargs: Any) -> list[Sharding]:
         """The ways to split the call with these arguments. Their values are not read."""
         return [
-            Sharding(dict(arguments), [None if dim < 0 else dim for dim in results])
+            Sharding(dict(arguments), [_UNSPLIT.get(dim, dim) for dim in results])
             for arguments, results in _C.vendor_op_shardings(self.name, self.overload, args, kwargs)
         ]
 

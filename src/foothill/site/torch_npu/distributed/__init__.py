@@ -1,4 +1,6 @@
+import importlib
 import sys
+from types import ModuleType
 
 from torch._C._distributed_c10d import _make_nccl_premul_sum as _make_hccl_premul_sum
 from torch.distributed import is_available
@@ -19,3 +21,9 @@ __all__ = [
 ]
 
 sys.modules[f"{__name__}.distributed_c10d"] = distributed_c10d
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "tensor":  # The vendor's package imports it at once, which takes a second.
+        return importlib.import_module(f"{__name__}.tensor")
+    raise AttributeError(name)  # foothill._base.missing writes the message.
