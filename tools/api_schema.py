@@ -33,7 +33,8 @@ def public_names(module):
 def describe(name, value):
     yield name, signature(value)
     if inspect.isclass(value):
-        for member, item in vars(value).items():
+        bases = [base for base in reversed(value.__mro__[1:]) if is_ours(base)]
+        for member, item in (pair for each in (*bases, value) for pair in vars(each).items()):
             if not member.startswith("_"):
                 yield (
                     f"{name}.{member}",
