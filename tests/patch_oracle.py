@@ -31,6 +31,8 @@ BOOKKEEPING = (
 
 def owners():
     yield "multiprocessing.reduction.ForkingPickler", ForkingPickler
+    if tensor := sys.modules.get("torch.distributed.tensor"):
+        yield "torch.distributed.tensor.DTensor._op_dispatcher", tensor.DTensor._op_dispatcher
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "torch" and not is_ours(module):
             yield name, module
@@ -93,6 +95,7 @@ def compare(action, occasions):
     patches = [
         p for p in patch_list.every_patch() if any(word in f"When {p.when}" for word in occasions)
     ]
+    patches = [p for p in patches if not p.targets[0].startswith("triton.")]  # See tests/kernels.
     matches = {c: [p for p in patches if any(covers(t, c) for t in p.targets)] for c in seen}
     return {
         "undeclared": sorted(change[2] for change, found in matches.items() if not found),

@@ -32,7 +32,7 @@ INTRODUCTION = """\
 # Coverage of the vendor's names
 
 This page says which names of `torch_npu` work here. It lists the vendor's main public names, and
-those that the projects below call. For any one name, listed or not, ask the installed package:
+those that public projects call. For any one name, listed or not, ask the installed package:
 
 ```sh
 foothill info --api npu_rms_norm
@@ -56,7 +56,7 @@ project calls by that spelling.
 def listed():
     rows = vendor_names.notes()
     for name in (f"torch_npu.{op}" for op in definitions.public()):
-        rows.setdefault(name, {"name": name, "used_by": "", "no_effect": ""})
+        rows.setdefault(name, {"name": name, "no_effect": "", "why_missing": ""})
     return [rows[name] for name in sorted(rows)]
 
 
@@ -84,6 +84,17 @@ def describe(section, rows):
         chosen = [row for row in rows if row["state"] == state]
         if chosen and state == NO_EFFECT:
             yield table([state, "Why"], [[short(row), row["no_effect"]] for row in chosen])
+        elif chosen and state == MISSING:
+            by_reason = defaultdict(list)
+            for row in chosen:
+                by_reason[row["why_missing"]].append(short(row))
+            if unwritten := by_reason.pop("", None):
+                yield (
+                    textwrap.fill(f"**Missing, not written yet:** {', '.join(unwritten)}", 100)
+                    + "\n"
+                )
+            if by_reason:
+                yield table([state, "Why"], [[", ".join(v), k] for k, v in by_reason.items()])
         elif chosen:
             yield textwrap.fill(f"**{state}:** {', '.join(map(short, chosen))}", 100) + "\n"
 
@@ -113,18 +124,14 @@ def describe_ops():
 
 
 def render():
-    sections, projects = {section: [] for section in SECTIONS}, defaultdict(list)
+    sections = {section: [] for section in SECTIONS}
     for row in listed():
         row["state"] = state_of(row)
         sections[next(s for s in SECTIONS if f"{row['name']}.".startswith(f"{s}."))].append(row)
-        for project in row["used_by"].split():
-            projects[project].append(row)
     by_section = [[f"`{section}`", *counts(rows)] for section, rows in sections.items()]
-    by_project = [[name, *counts(projects[name])] for name in sorted(projects, key=str.lower)]
     parts = [
         INTRODUCTION,
         table(["Names in", *STATES], by_section),
-        table(["Names called by", *STATES], by_project),
         *describe_ops(),
         *(part for section, rows in sections.items() for part in describe(section, rows)),
     ]

@@ -13,13 +13,13 @@ ATTRIBUTES = [
     ("torch_npu", "jit"),
     ("torch_npu._C", "_npu_getCheckpointState"),
     ("torch_npu.dynamo", "torchair"),
-    ("torch_npu.optim", "NpuFusedLamb"),
+    ("torch_npu.optim", "distributed_muon"),
     ("torch_npu.profiler.dynamic_profile", "step"),
     ("torch_npu.profiler.profiler", "_KinetoProfile"),
     ("torch.npu", "stress_detect"),
     ("torch.npu.amp", "sharded_grad_scaler"),
     ("torch.npu.memory", "change_current_allocator"),
-    ("torch.npu.utils", "get_cann_version"),
+    ("torch.npu.utils", "init_dump"),
 ]
 
 

@@ -1,8 +1,8 @@
 """Which names the vendor's `torch_npu` has, and which of them Foothill has.
 
 vendor_api.txt lists what the vendor defines. vendor_names.csv has the names that the manual's
-coverage page shows: `used_by` says which projects call one, and `no_effect` why it does nothing
-here. Whether Foothill has a name is never stored, but looked up.
+coverage page shows: `used_by` says which projects call one, `no_effect` why it does nothing here,
+and `why_missing` why it makes no sense here. Whether Foothill has a name is looked up, not stored.
 """
 
 from __future__ import annotations

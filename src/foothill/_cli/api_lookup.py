@@ -57,7 +57,8 @@ def _describe(candidates: list[str]) -> Iterator[tuple[str, str]]:
     try:
         value = vendor_names.look_up(name)
     except LookupError:
-        yield "foothill", "missing"
+        why = note.get("why_missing")
+        yield "foothill", f"missing. {why}" if why else "missing"
         value = None
     else:
         why = note.get("no_effect")

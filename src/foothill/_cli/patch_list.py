@@ -17,6 +17,7 @@ _DECLARING_MODULES = (
     "foothill.compiler.in_place",
     "foothill.triton.patches",
     "foothill._compat.cuda_alias",
+    "foothill._startup.transfer_to_npu",
     "foothill._compat.pytorch_tests",
     "foothill.suite.retarget.disabled_list",
 )

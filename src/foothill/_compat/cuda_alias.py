@@ -99,7 +99,7 @@ def _translated_within(value: Any) -> Any:
     return _translated(value)
 
 
-def _translating(function: Callable[..., Any], positional: bool = True) -> Callable[..., Any]:
+def translating(function: Callable[..., Any], positional: bool = True) -> Callable[..., Any]:
     """Wraps a function so that it gets its arguments with CUDA replaced."""
 
     @functools.wraps(function)
@@ -145,16 +145,21 @@ def _factories() -> list[tuple[ModuleType, str]]:
 def _alias_factories(device: str) -> None:
     """Factories take `device="cuda"` for the device. TorchScript is told of each wrapper."""
     for module, name in _factories():
-        setattr(module, name, _translating(getattr(module, name), positional=False))
+        setattr(module, name, translating(getattr(module, name), positional=False))
 
 
 def _alias_arguments(module: Any, device: str) -> None:
     """These take CUDA's name, or NCCL's, for the device and its collectives."""
-    for path in _TAKING_A_DEVICE[module.__name__]:
+    translate_arguments(module, _TAKING_A_DEVICE[module.__name__])
+
+
+def translate_arguments(module: Any, paths: tuple[str, ...]) -> None:
+    """Wraps each function at these paths below a module, if it exists, with `translating`."""
+    for path in paths:
         *parents, name = path.split(".")
         owner = functools.reduce(getattr, parents, module)
         if hasattr(owner, name):
-            setattr(owner, name, _translating(getattr(owner, name)))
+            setattr(owner, name, translating(getattr(owner, name)))
 
 
 for _module, _paths in _TAKING_A_DEVICE.items():
@@ -217,7 +222,7 @@ def _alias_methods(device: str) -> None:
 @PATCHES.add("torch.Generator")
 def _alias_generator(device: str) -> None:
     """`torch.Generator("cuda")` makes a generator of the device."""
-    torch.Generator = _translating_class(torch.Generator)  # type: ignore[assignment,misc]
+    torch.Generator = translating_class(torch.Generator)  # type: ignore[assignment,misc]
 
 
 @PATCHES.add("torch.distributed.is_nccl_available")
@@ -256,13 +261,13 @@ def _alias_names(cuda: Any, module: Any) -> None:
         if name in _AVAILABILITY_QUERIES or not callable(value) or value is getattr(cuda, name):
             continue
         if not isinstance(value, type):
-            value = _translating(value)
+            value = translating(value)
         elif name in ("device", "Stream"):
-            value = _translating_class(value)
+            value = translating_class(value)
         setattr(cuda, name, value)
 
 
-def _translating_class(real: type) -> type:
+def translating_class(real: type) -> type:
     """A subclass that makes instances of `real`, and claims all of them as its own."""
 
     class Alias(type(real)):  # type: ignore[misc]

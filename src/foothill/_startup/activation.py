@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
-from foothill._base import options
+from foothill._base import options, toolkit
 from foothill.report import collection
 
 SITE = Path(__file__).parents[1] / "site"
@@ -30,6 +30,7 @@ def environment(given: Mapping[str, object]) -> dict[str, str]:
         ACTIVE: "1",
         "FOOTHILL_PYTHON": sys.executable,
         "PYTHONPATH": _prepended(os.environ.get("PYTHONPATH", ""), site_folders()),
+        **toolkit.environment(resolved.driver),
     }
     if resolved.driver == "emulator":  # Beside real cards, the real npu-smi is the one to run.
         variables["PATH"] = _prepended(os.environ.get("PATH", os.defpath), [str(SITE / "bin")])

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch.utils import backend_registration
@@ -34,6 +35,8 @@ _SUBMODULES = {
 }
 
 _GAIN_METHODS = ("Tensor", "TypedStorage", "storage._StorageBase", "nn.utils.rnn.PackedSequence")
+
+UNSUPPORTED_DTYPES = (torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8)
 
 PATCHES = patches.Group(patches.ON_ACTIVATION)
 
@@ -177,6 +180,39 @@ def _name_the_device() -> None:
     backend_registration.rename_privateuse1_backend("npu")
     torch._register_device_module("npu", publish("torch"))
     backend_registration.generate_methods_for_privateuse1_backend(
-        for_storage=True,
-        unsupported_dtype=[torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8],
+        for_storage=True, unsupported_dtype=list(UNSUPPORTED_DTYPES)
     )
+
+
+@PATCHES.add("torch.version.cann")
+def _name_the_toolkit() -> None:
+    """The vendor puts CANN's version beside `torch.version.cuda`."""
+    from foothill.npu.cann_version import get_cann_version
+
+    torch.version.cann = get_cann_version()  # type: ignore[attr-defined]
+
+
+@PATCHES.add(
+    "torch.distributed.tensor.DTensor._op_dispatcher._custom_op_handlers",
+    after="torch.distributed.tensor",
+)
+def _shard_the_vendors_ops(module: ModuleType) -> None:
+    """DTensor refuses an op that it has no rule for, and attention on the card is such an op."""
+    from foothill.ops import dtensor
+
+    module.DTensor._op_dispatcher._custom_op_handlers.update(dtensor.handlers())
+
+
+@PATCHES.add("torch.autograd.profiler.profile.__new__")
+def _give_the_profiler_the_devices_rows() -> None:
+    """PyTorch's profiler has no hook for a device's tasks that works on all of its versions."""
+    profile: Any = torch.autograd.profiler.profile
+
+    def __new__(cls: type, *args: object, **kwargs: object) -> object:
+        if cls is profile and kwargs.get("use_device") == "npu":
+            from foothill.profiler.torch_profiler import DeviceProfile
+
+            cls = DeviceProfile
+        return object.__new__(cls)
+
+    profile.__new__ = staticmethod(__new__)

@@ -14,10 +14,16 @@ from foothill.npu.amp import (
     set_autocast_dtype,
     set_autocast_enabled,
 )
-from foothill.npu.determinism import _get_deterministic_level, set_deterministic_level
+from foothill.npu.determinism import (
+    _get_deterministic_level,
+    disable_deterministic_with_backward,
+    enable_deterministic_with_backward,
+    set_deterministic_level,
+)
 from foothill.npu.devices import (
     _get_device_index,
     can_device_access_peer,
+    current_blas_handle,
     current_device,
     device,
     device_of,
@@ -29,6 +35,7 @@ from foothill.npu.devices import (
     is_bf16_supported,
     set_device,
     synchronize,
+    utilization,
 )
 from foothill.npu.graphed_callables import make_graphed_callables
 from foothill.npu.graphs import (
@@ -44,15 +51,25 @@ from foothill.npu.graphs import (
     super_kernel_scope_end,
 )
 from foothill.npu.legacy_types import (
+    BFloat16Storage,
     BFloat16Tensor,
+    BoolStorage,
     BoolTensor,
+    ByteStorage,
     ByteTensor,
+    CharStorage,
     CharTensor,
+    DoubleStorage,
     DoubleTensor,
+    FloatStorage,
     FloatTensor,
+    HalfStorage,
     HalfTensor,
+    IntStorage,
     IntTensor,
+    LongStorage,
     LongTensor,
+    ShortStorage,
     ShortTensor,
 )
 from foothill.npu.lifecycle import _is_in_bad_fork, _lazy_call, init, is_initialized
@@ -82,7 +99,8 @@ from foothill.npu.memory import (
     set_per_process_memory_fraction,
 )
 from foothill.npu.mstx import mstx
-from foothill.npu.pools import MemPool, NPUPluggableAllocator, memory_snapshot, use_mem_pool
+from foothill.npu.overflow import clear_npu_overflow_flag, get_npu_overflow_flag
+from foothill.npu.pools import MemPool, NPUPluggableAllocator, use_mem_pool
 from foothill.npu.random import (
     _get_rng_state_offset,
     _set_rng_state_offset,
@@ -96,11 +114,14 @@ from foothill.npu.random import (
     set_rng_state,
     set_rng_state_all,
 )
+from foothill.npu.raw_memory import caching_allocator_alloc, caching_allocator_delete
+from foothill.npu.snapshots import memory_snapshot
 from foothill.npu.streams import (
     Event,
     ExternalEvent,
     Stream,
     StreamContext,
+    SyncLaunchStream,
     _launch_host_func,
     _subscribe_report,
     _unsubscribe_report,
@@ -112,14 +133,19 @@ from foothill.npu.streams import (
     stream,
 )
 from foothill.npu.tuning import (
+    CubeMathType,
     are_compatible_impl_enabled,
     config,
     conv,
+    get_device_limit,
+    get_mm_bmm_format_nd,
     get_stream_limit,
     is_jit_compile_false,
     matmul,
     reset_stream_limit,
     set_compile_mode,
+    set_device_limit,
+    set_mm_bmm_format_nd,
     set_op_timeout_ms,
     set_option,
     set_stream_limit,
@@ -127,23 +153,35 @@ from foothill.npu.tuning import (
 )
 
 __all__ = [
+    "BFloat16Storage",
     "BFloat16Tensor",
+    "BoolStorage",
     "BoolTensor",
+    "ByteStorage",
     "ByteTensor",
+    "CharStorage",
     "CharTensor",
+    "CubeMathType",
+    "DoubleStorage",
     "DoubleTensor",
     "Event",
     "ExternalEvent",
+    "FloatStorage",
     "FloatTensor",
+    "HalfStorage",
     "HalfTensor",
+    "IntStorage",
     "IntTensor",
+    "LongStorage",
     "LongTensor",
     "MemPool",
     "NPUGraph",
     "NPUPluggableAllocator",
+    "ShortStorage",
     "ShortTensor",
     "Stream",
     "StreamContext",
+    "SyncLaunchStream",
     "_get_deterministic_level",
     "_get_device_index",
     "_get_rng_state_offset",
@@ -154,22 +192,31 @@ __all__ = [
     "_subscribe_report",
     "_unsubscribe_report",
     "are_compatible_impl_enabled",
+    "caching_allocator_alloc",
+    "caching_allocator_delete",
     "can_device_access_peer",
+    "clear_npu_overflow_flag",
     "config",
     "conv",
+    "current_blas_handle",
     "current_device",
     "current_stream",
     "default_stream",
     "device",
     "device_count",
     "device_of",
+    "disable_deterministic_with_backward",
     "empty_cache",
+    "enable_deterministic_with_backward",
     "get_allocator_backend",
     "get_amp_supported_dtype",
     "get_autocast_dtype",
     "get_device_capability",
+    "get_device_limit",
     "get_device_name",
     "get_device_properties",
+    "get_mm_bmm_format_nd",
+    "get_npu_overflow_flag",
     "get_per_process_memory_fraction",
     "get_rng_state",
     "get_rng_state_all",
@@ -224,6 +271,8 @@ __all__ = [
     "set_compile_mode",
     "set_deterministic_level",
     "set_device",
+    "set_device_limit",
+    "set_mm_bmm_format_nd",
     "set_op_timeout_ms",
     "set_option",
     "set_per_process_memory_fraction",
@@ -238,6 +287,7 @@ __all__ = [
     "synchronize",
     "use_compatible_impl",
     "use_mem_pool",
+    "utilization",
 ]
 
 _lazy_init = init

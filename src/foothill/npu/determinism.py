@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 import torch
 
@@ -44,3 +45,28 @@ def set_deterministic_level(level: int) -> None:
 def _get_deterministic_level() -> int:
     """The level in force for this thread's next op."""
     return _C.deterministic_level()
+
+
+class _SwitchDeterminism(torch.autograd.Function):
+    """The identity. It sets the switch one way in forward, and the other way in backward."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: torch.Tensor, enabled: bool) -> torch.Tensor:
+        ctx.enabled = enabled
+        torch.use_deterministic_algorithms(enabled)
+        return tensor
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        torch.use_deterministic_algorithms(not ctx.enabled)
+        return gradient, None
+
+
+def enable_deterministic_with_backward(tensor: torch.Tensor) -> torch.Tensor:
+    """Begins a stretch of deterministic ops at this tensor, for forward and for its backward."""
+    return _SwitchDeterminism.apply(tensor, True)  # type: ignore[no-any-return,no-untyped-call]
+
+
+def disable_deterministic_with_backward(tensor: torch.Tensor) -> torch.Tensor:
+    """Ends that stretch at this tensor."""
+    return _SwitchDeterminism.apply(tensor, False)  # type: ignore[no-any-return,no-untyped-call]

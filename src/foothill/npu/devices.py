@@ -12,7 +12,14 @@ from uuid import UUID
 import torch
 
 from foothill import _C
+from foothill.npu.cann_version import _is_gte_cann_version, get_cann_version  # noqa: F401
 from foothill.npu.lifecycle import init
+from foothill.npu.overflow import (  # noqa: F401
+    clear_npu_overflow_flag,
+    get_npu_overflow_flag,
+    is_support_inf_nan,
+    npu_check_overflow,
+)
 
 
 class device:
@@ -96,6 +103,17 @@ def synchronize(device: Device = None) -> None:
 def ipc_collect() -> None:
     """Frees memory that other processes shared. Here there is none: tensors cross as copies."""
     init()
+
+
+def utilization(device: Device = None) -> int:
+    """How busy a card is, in percent. The emulator runs work at once, so it is always idle."""
+    _existing_index(device)
+    return 0
+
+
+def current_blas_handle() -> None:
+    """Only warns, as on a card, which has no such handle."""
+    warnings.warn("NPU does not use blas handle.", stacklevel=2)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -1,4 +1,4 @@
-"""`torch.npu.FloatTensor` and its kin: constructors, and arguments for `isinstance` and `type`."""
+"""`torch.npu.FloatTensor`, `FloatStorage` and their kin: constructors, and types to test for."""
 
 from __future__ import annotations
 
@@ -63,3 +63,22 @@ HalfTensor = _define("HalfTensor", torch.float16)
 IntTensor = _define("IntTensor", torch.int32)
 LongTensor = _define("LongTensor", torch.int64)
 ShortTensor = _define("ShortTensor", torch.int16)
+
+
+def _define_storage(name: str, dtype: torch.dtype) -> type:
+    # PyTorch takes the device from the last part of the module's name.
+    members = {"__module__": "torch.npu", "dtype": dtype, "_dtype": dtype}
+    members["__doc__"] = f"Deprecated. Makes a typed storage of {dtype} on npu, or tests for one."
+    return type(name, (torch.storage._LegacyStorage,), members)
+
+
+BFloat16Storage = _define_storage("BFloat16Storage", BFloat16Tensor.dtype)
+BoolStorage = _define_storage("BoolStorage", BoolTensor.dtype)
+ByteStorage = _define_storage("ByteStorage", ByteTensor.dtype)
+CharStorage = _define_storage("CharStorage", CharTensor.dtype)
+DoubleStorage = _define_storage("DoubleStorage", DoubleTensor.dtype)
+FloatStorage = _define_storage("FloatStorage", FloatTensor.dtype)
+HalfStorage = _define_storage("HalfStorage", HalfTensor.dtype)
+IntStorage = _define_storage("IntStorage", IntTensor.dtype)
+LongStorage = _define_storage("LongStorage", LongTensor.dtype)
+ShortStorage = _define_storage("ShortStorage", ShortTensor.dtype)

@@ -10,7 +10,14 @@ from typing import Any
 from foothill import _C
 from foothill.npu.devices import Device, _existing_index, _get_device_index
 from foothill.npu.lifecycle import init, is_initialized
-from foothill.npu.pools import MemPool, NPUPluggableAllocator, memory_snapshot, use_mem_pool  # noqa: F401
+from foothill.npu.pools import MemPool, NPUPluggableAllocator, use_mem_pool  # noqa: F401
+from foothill.npu.raw_memory import caching_allocator_alloc, caching_allocator_delete  # noqa: F401
+from foothill.npu.snapshots import (  # noqa: F401
+    _dump_snapshot,
+    _record_memory_history,
+    _snapshot,
+    memory_snapshot,
+)
 
 _SUMMARY_ROWS = {
     "allocated_bytes": "Allocated memory",

@@ -46,6 +46,10 @@ class Stream(torch.Stream):
         return f"<torch_npu.npu.Stream {where} stream_id={self.stream_id}>"
 
 
+class SyncLaunchStream(Stream):
+    """A stream whose work a card launches at once, without its task queue. Here all streams do."""
+
+
 class Event(torch.Event):
     """A point in a stream's work, for other streams and the host to wait for."""
 

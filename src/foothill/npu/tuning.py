@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 import warnings
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ import torch
 
 from foothill import _C
 from foothill._base.errors import LimitWarning
-from foothill.npu.devices import get_device_properties
+from foothill.npu.devices import _existing_index, get_device_properties
 
 
 class _Config:
@@ -24,13 +25,25 @@ class _Config:
         _C.allow_internal_format(bool(allowed))
 
 
+class CubeMathType(enum.IntEnum):
+    """The values of `matmul.cube_math_type`: how much precision a card's products may give up."""
+
+    KEEP_DTYPE = 0
+    ALLOW_FP32_DOWN_PRECISION = 1
+    USE_FP16 = 2
+    USE_HF32 = 3
+    FORCE_GRP_ACC_FOR_FP32 = 4
+    USE_FP32_ADD = 4
+
+
 config = _Config()
-matmul = SimpleNamespace(allow_hf32=False)
+matmul = SimpleNamespace(allow_hf32=False, cube_math_type=None)
 conv = SimpleNamespace(allow_hf32=True)
 
 _COMPATIBLE = "TORCH_NPU_USE_COMPATIBLE_IMPL"
 _options: dict[str, str] = {"jitCompile": "disable"}
 _stream_limits: dict[torch.Stream, dict[str, int]] = {}
+_device_limits: dict[int, dict[str, int]] = {}
 
 
 def set_option(option: dict[str, object]) -> None:
@@ -84,21 +97,41 @@ def set_op_timeout_ms(timeout: int) -> None:
     _options["opTimeoutMs"] = str(operator.index(timeout))
 
 
-def get_stream_limit(stream: torch.Stream) -> dict[str, int]:
-    """How many cube and vector cores a stream may use: by default, all of the card's."""
-    card = get_device_properties(_checked(stream).device)
+def set_mm_bmm_format_nd(is_nd: bool = True) -> None:
+    """Stores whether a linear layer's weights keep the plain format, which here they always do."""
+    _options["mmBmmFormatNd"] = "enable" if is_nd else "disable"
+
+
+def get_mm_bmm_format_nd() -> bool:
+    """What `set_mm_bmm_format_nd` last set: at first True."""
+    return _options.get("mmBmmFormatNd") != "disable"
+
+
+def get_device_limit(device: int) -> dict[str, int]:
+    """How many cube and vector cores this process may use on a card: by default, all."""
+    card = get_device_properties(_checked_index(device))
     whole = {"cube_core_num": card.cube_core_num, "vector_core_num": card.vector_core_num}
-    return whole | _stream_limits.get(stream, {})
+    return whole | _device_limits.get(device, {})
+
+
+def set_device_limit(device: int, cube_num: int = -1, vector_num: int = -1) -> None:
+    """Stores a limit on a card's cores, which has no effect here. A process can call it once."""
+    if _device_limits:
+        raise RuntimeError(
+            "Function 'set_device_limit' has already been called, You can only set this interface "
+            "once."
+        )
+    _device_limits[_checked_index(device)] = _limits(cube_num, vector_num)
+
+
+def get_stream_limit(stream: torch.Stream) -> dict[str, int]:
+    """How many cube and vector cores a stream may use: by default, as many as its card may."""
+    return get_device_limit(_checked(stream).device_index) | _stream_limits.get(stream, {})
 
 
 def set_stream_limit(stream: torch.Stream, cube_num: int = -1, vector_num: int = -1) -> None:
     """Stores a limit on a stream's cores, which has no effect here. -1 leaves one as it is."""
-    given = {
-        "cube_core_num": operator.index(cube_num),
-        "vector_core_num": operator.index(vector_num),
-    }
-    limits = _stream_limits.setdefault(_checked(stream), {})
-    limits.update({name: count for name, count in given.items() if count != -1})
+    _stream_limits.setdefault(_checked(stream), {}).update(_limits(cube_num, vector_num))
 
 
 def reset_stream_limit(stream: torch.Stream) -> None:
@@ -110,3 +143,14 @@ def _checked(stream: torch.Stream) -> torch.Stream:
     if not isinstance(stream, torch.Stream):
         raise AssertionError(f"stream should be torch_npu.npu.Stream, could not be {type(stream)}")
     return stream
+
+
+def _checked_index(device: int) -> int:
+    if type(device) is not int:
+        raise TypeError(f"device must be an int, but got {type(device).__name__}")
+    return _existing_index(device)
+
+
+def _limits(cube_num: int, vector_num: int) -> dict[str, int]:
+    given = {"cube_core_num": cube_num, "vector_core_num": vector_num}
+    return {name: operator.index(count) for name, count in given.items() if count != -1}

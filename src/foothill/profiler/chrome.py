@@ -65,7 +65,7 @@ def _events(recording: Recording) -> Iterator[Event]:
     def beginning(span: _Span) -> Event:
         return {"pid": span.row.pid, "tid": tids[span.row], "ts": recording.timestamp(span.start)}
 
-    cards = {_card_pid(host, record.device) for record in recording.memory}
+    cards = {card_pid(host, record.device) for record in recording.memory}
     yield from _describe_processes(host, cards | {row.pid for row in tids})
     for row, tid in tids.items():
         yield _metadata("thread_name", row.pid, tid, name=row.name)
@@ -82,13 +82,23 @@ def _events(recording: Recording) -> Iterator[Event]:
             yield {"ph": "s", **arrow, **beginning(ops[task.op])}
             yield {"ph": "f", **arrow, **beginning(span)}
     for device, time, allocated, reserved in recording.memory:
-        where = {"pid": _card_pid(host, device), "tid": 0, "ts": recording.timestamp(time)}
+        where = {"pid": card_pid(host, device), "tid": 0, "ts": recording.timestamp(time)}
         for name, size in (("Allocated", allocated), ("Reserved", reserved)):
             yield {"ph": "C", "name": name, **where, "args": {"bytes": size}}
 
 
-def _card_pid(host: int, device: int) -> int:
+def card_pid(host: int, device: int) -> int:
+    """The process that a card shows as, beside the process `host`."""
     return host + (1 + device) * _PID_STRIDE
+
+
+def stream_row_names(device: int, stream: int) -> list[Event]:
+    """The events that name a stream's row in PyTorch's own trace."""
+    pid = card_pid(0, device)
+    return [
+        _metadata("process_name", pid, 0, name=f"NPU {device}"),
+        _metadata("thread_name", pid, stream, name=f"Stream {stream}"),
+    ]
 
 
 def _thread_row(host: int, thread: int, suffix: str = "") -> _Row:
@@ -96,7 +106,7 @@ def _thread_row(host: int, thread: int, suffix: str = "") -> _Row:
 
 
 def _stream_row(host: int, device: int, stream: int, suffix: str = "") -> _Row:
-    return _Row(_card_pid(host, device), stream, f"Stream {stream}{suffix}")
+    return _Row(card_pid(host, device), stream, f"Stream {stream}{suffix}")
 
 
 def _inputs(op: Op) -> dict[str, Any]:

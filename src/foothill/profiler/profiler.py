@@ -19,7 +19,13 @@ from foothill.npu.mstx import mstx
 from foothill.npu.streams import current_stream
 from foothill.profiler import chrome, folders, tables
 from foothill.profiler.experimental_config import _ExperimentalConfig, _export_types
-from foothill.profiler.recorder import ProfilerActivity, Recorder, Settings, supported_activities
+from foothill.profiler.recorder import (
+    ACTIVITY_ALIASES,
+    ProfilerActivity,
+    Recorder,
+    Settings,
+    supported_activities,
+)
 from foothill.profiler.recording import STEP_PREFIX, Recording
 from foothill.profiler.scheduler import ProfilerAction
 from foothill.profiler.warn_only import flag, or_default, warn, warning_if_it_fails
@@ -66,7 +72,7 @@ class profile:
         use_cuda: bool | None = None,
     ) -> None:
         every = supported_activities()
-        chosen = set(activities or ()) or every
+        chosen = {ACTIVITY_ALIASES.get(each, each) for each in activities or ()} or every
         config = experimental_config or _ExperimentalConfig()
         is_config = isinstance(config, _ExperimentalConfig)
         self._settings = Settings(

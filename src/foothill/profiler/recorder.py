@@ -28,6 +28,10 @@ class ProfilerActivity(enum.Enum):
     NPU = 1
 
 
+# What else `profile` takes for an activity. `transfer_to_npu` adds PyTorch's own.
+ACTIVITY_ALIASES: dict[object, ProfilerActivity] = {}
+
+
 def supported_activities() -> set[ProfilerActivity]:
     """Both activities, CPU and NPU."""
     return set(ProfilerActivity)

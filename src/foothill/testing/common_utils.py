@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from foothill import _machine
+from foothill.npu import cann_version
 from foothill.testing import npu
 
 __all__ = [
@@ -162,13 +163,13 @@ def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]
 
 
 def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable[[Test], Test]:
-    """Skips a test that needs this version of CANN. The emulator has none, so it skips."""
+    """Skips a test that needs this version of CANN, if `get_cann_version` names an older one."""
 
     def reason() -> str | None:
-        is_recent = getattr(npu.utils, "_is_gte_cann_version", None)
-        if is_recent is not None and is_recent(base_version, module=module):
+        if cann_version._is_gte_cann_version(base_version, module):
             return None
-        return f"It needs {module} {base_version} or later"
+        current = cann_version.get_cann_version(module)
+        return f"It needs {module} {base_version} or later, and this is {current or 'unknown'}"
 
     return skipping(reason)
 

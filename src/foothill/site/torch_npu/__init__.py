@@ -29,6 +29,7 @@ __all__ = ["dynamo", "npu"]
 __all__ += _ops.__all__
 __version__ = f"{torch_build.built_for()}+foothill"
 globals().update(_ops.DTYPES)  # Not in `__all__`, where `bool` would hide the builtin.
+unsupported_dtype = list(backend.UNSUPPORTED_DTYPES)
 
 npu = backend.publish(__name__)
 sys.modules[f"{__name__}._C"] = _C
@@ -36,7 +37,7 @@ sys.modules[f"{__name__}._C._distributed_c10d"] = _C._distributed_c10d
 sys.modules["foothill.fused"] = _ops  # Where a `Format` that release 0.1 pickled is looked up.
 
 # The vendor's package imports these at once. Here they wait until a program names them.
-_LAZY_SUBMODULES = ("contrib", "distributed", "op_plugin", "optim", "profiler")
+_LAZY_SUBMODULES = ("contrib", "distributed", "op_plugin", "optim", "profiler", "utils", "version")
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,7 +1,7 @@
 """Importing this makes code that names CUDA run on npu."""
 
-from foothill._compat import cuda_alias as _cuda_alias
+from foothill._startup import transfer_to_npu as _transfer_to_npu
 
 __all__: list[str] = []
 
-_cuda_alias.install("npu")
+_transfer_to_npu.install()
