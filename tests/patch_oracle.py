@@ -134,6 +134,10 @@ def compile_a_graph(patches):
     patches.enter_context(in_place.preferred())
 
 
+def start_a_dry_run():
+    foothill.enable(dry=True, world_size=2)
+
+
 def patch_in_secret():
     torch.nn.Linear.forward = lambda self, x: x
     torch.secret = 1
@@ -153,6 +157,7 @@ if __name__ == "__main__":
         "alias": (alias_cuda, ["transfer_to_npu"]),
         "testing": (retarget, ["torch_npu.testing", "When the suite"]),
         "compiling": (lambda: compile_a_graph(open_patches), ["being compiled"]),
+        "dry": (start_a_dry_run, ["a dry run starts", "--world-size"]),
         "secret": (patch_in_secret, ["turned on"]),
     }
     print(json.dumps({name: compare(*step) for name, step in steps.items()}))

@@ -11,8 +11,9 @@ import foothill
 from foothill._cli import patch_list
 
 PATCHES = patch_list.every_patch()
-# tests/kernels holds Triton's patches to the registry.
-OF_PYTORCH = [patch for patch in PATCHES if not patch.targets[0].startswith("triton.")]
+# tests/kernels holds Triton's patches to the registry, and tests/dry tries those of other packages.
+OF_OTHERS = ("triton.", "numpy.", "safetensors.")
+OF_PYTORCH = [patch for patch in PATCHES if not patch.targets[0].startswith(OF_OTHERS)]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def observed(command, tmp_path_factory):
     return json.loads(result.stdout)
 
 
-@pytest.mark.parametrize("occasion", ["activation", "alias", "testing", "compiling"])
+@pytest.mark.parametrize("occasion", ["activation", "alias", "testing", "compiling", "dry"])
 def test_nothing_is_patched_outside_the_registry(observed, occasion):
     assert observed[occasion]["undeclared"] == []
 

@@ -7,6 +7,7 @@
 #include "execute/access.h"
 #include "execute/alias.h"
 #include "execute/dense.h"
+#include "execute/dry/task.h"
 #include "execute/executor.h"
 #include "execute/staged.h"
 #include "rules/limits.h"
@@ -37,11 +38,14 @@ bool same_layout(const at::Tensor& to, const at::Tensor& from) {
 }
 
 void transfer(const at::Tensor& to, const at::Tensor& from, c10::Stream stream) {
-  if (same_layout(to, from)) {
-    execute::copy_bytes(to, from, stream);
-  } else {
-    execute::executor().convert(to, from, stream);
-  }
+  const auto work = [&] {
+    if (same_layout(to, from)) {
+      execute::copy_bytes(to, from, stream);
+    } else {
+      execute::executor().convert(to, from, stream);
+    }
+  };
+  runtime::dry::is_on() ? execute::dry::copy(to, from, work) : work();
 }
 
 using CopyWork = void (*)(const at::Tensor& to, const at::Tensor& from, c10::Stream stream);
@@ -190,6 +194,9 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
     copy_within_device(self, source);
   } else if (!on_device(self) || !on_device(source)) {
     copy_with_host(self, source, non_blocking);
+    if (runtime::dry::is_on() && self.is_cpu() && runtime::dry::holds_stand_ins(self.storage())) {
+      execute::dry::note_read("aten::copy_");
+    }
   } else if (execute::executor().shares_host_memory()) {
     copy_between_devices(self, source);
   } else {  // Whether one real card can reach another depends on the machine.

@@ -93,18 +93,13 @@ void CpuOperator::compute(Stack& stack, Numerics numerics) const {
 
 Stack CpuOperator::infer(const Stack& arguments, Numerics numerics) const {
   Stack metas = stand_ins(info, arguments, c10::kMeta);
-  Stack results = metas;
-  const auto converted = [&](c10::function_ref<void(Stack&)> kernel) {
-    numerics.as_on_card ? call_converted(info, results, kernel) : kernel(results);
-  };
+  Stack results;
   try {
-    converted([this](Stack& values) { op_.callBoxed(values); });
+    results = call_on_stand_ins(metas, c10::kMeta, numerics);
   } catch (const c10::NotImplementedError&) {
     // It has no meta kernel. An op whose shapes depend on values was refused before this.
-    results = metas = stand_ins(info, arguments, c10::kCPU);
-    converted([this](Stack& values) {
-      op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &values);
-    });
+    metas = stand_ins(info, arguments, c10::kCPU);
+    results = call_on_stand_ins(metas, c10::kCPU, numerics);
   }
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (info.arguments[index].is_out && arguments[index].isTensor()) {
@@ -115,8 +110,26 @@ Stack CpuOperator::infer(const Stack& arguments, Numerics numerics) const {
       }
     }
   }
-  rules::use_card_strides(info, results);
   return results;
+}
+
+std::optional<Stack> CpuOperator::infer_without_values(const Stack& arguments,
+                                                       Numerics numerics) const {
+  try {
+    return call_on_stand_ins(stand_ins(info, arguments, c10::kMeta), c10::kMeta, numerics);
+  } catch (const c10::NotImplementedError&) {
+    return std::nullopt;
+  }
+}
+
+Stack CpuOperator::call_on_stand_ins(Stack stand_ins, c10::Device device, Numerics numerics) const {
+  const auto kernel = [&](Stack& values) {
+    device.is_meta() ? op_.callBoxed(values)
+                     : op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &values);
+  };
+  numerics.as_on_card ? call_converted(info, stand_ins, kernel) : kernel(stand_ins);
+  rules::use_card_strides(info, stand_ins);
+  return stand_ins;
 }
 
 void CpuOperator::compute_into(Stack& arguments, std::span<const at::Tensor> outputs,

@@ -15,10 +15,15 @@ class CpuOperator final : public execute::Operator {
 
   void compute(execute::Stack& stack, execute::Numerics numerics) const override;
   execute::Stack infer(const execute::Stack& arguments, execute::Numerics numerics) const override;
+  std::optional<execute::Stack> infer_without_values(const execute::Stack& arguments,
+                                                     execute::Numerics numerics) const override;
   void compute_into(execute::Stack& arguments, std::span<const at::Tensor> outputs,
                     execute::Numerics numerics) const override;
 
  private:
+  /// The results of the op's kernel for the device that the stand-ins are on.
+  execute::Stack call_on_stand_ins(execute::Stack stand_ins, c10::Device device,
+                                   execute::Numerics numerics) const;
   void call(const c10::OperatorHandle& overload, execute::Stack& stack,
             execute::Numerics numerics) const;
 

@@ -14,6 +14,7 @@
 #include "execute/in_place.h"
 #include "execute/op_call.h"
 #include "rules/strides.h"
+#include "runtime/dry/mode.h"
 #include "runtime/findings/limits.h"
 #include "runtime/numerics/determinism.h"
 #include "runtime/streams/submit.h"
@@ -103,7 +104,7 @@ class Kernel<Result(Args...)> {
   Result operator()(Args... args) {
     // This kernel only runs the CPU's in place, now, on the arguments as they are.
     if (needs_boxing_ || !execute::executor().shares_host_memory() || runtime::any_is_deferred() ||
-        may_convert(std::index_sequence_for<Args...>{}, args...) ||
+        runtime::dry::is_on() || may_convert(std::index_sequence_for<Args...>{}, args...) ||
         (op_->info.record.adjustment != nullptr && rules::gives_card_results()) ||
         execute::deterministic_level_of(op_->info) >= runtime::kPositionInvariant) {
       return c10::impl::BoxedKernelWrapper<Result(Args...)>::call(boxed_, typed_, {}, args...);

@@ -15,6 +15,7 @@ void define(pybind11::module_& module, const char* name, Function&& function) {
 
 void bind_autograd(pybind11::module_& module);
 void bind_device(pybind11::module_& module);
+void bind_dry_run(pybind11::module_& module);
 void bind_graphs(pybind11::module_& module);
 void bind_hccl(pybind11::module_& module);
 void bind_host_access(pybind11::module_& module);

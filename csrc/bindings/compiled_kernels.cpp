@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <bit>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "bindings/keep.h"
 #include "execute/access.h"
 #include "execute/alias.h"
+#include "execute/dry/task.h"
 #include "runtime/base/context.h"
 #include "runtime/races/tracker.h"
 #include "runtime/streams/stream.h"
@@ -51,6 +53,32 @@ void add_part(runtime::Accesses& accesses, const py::tuple& part, const py::tupl
                         .write = part[1].cast<bool>(),
                         .block = tensor.storage().data()});
   }
+}
+
+/// The tensors of a kernel, for a dry run. `launch` describes the arguments.
+execute::dry::Task dry_task_of(std::string_view uses, const py::tuple& arguments,
+                               const py::tuple& parts) {
+  std::string kinds(uses);
+  for (const py::handle each : parts) {
+    if (const auto part = py::reinterpret_borrow<py::tuple>(each); part[1].cast<bool>()) {
+      kinds.at(part[0].cast<std::size_t>()) = 'W';
+    }
+  }
+  execute::dry::Task task;
+  for (std::size_t index = 0; index < kinds.size(); ++index) {
+    if (kinds[index] == '-') {
+      continue;
+    }
+    const at::Tensor& tensor = THPVariable_Unpack(py::handle(arguments[index]).ptr());
+    if (tensor.is_cpu()) {
+      continue;
+    }
+    kinds[index] == 'W' ? task.updates(tensor) : task.reads(tensor);
+    if (kinds[index] == 'w') {  // It may be read first, so it is an input as well.
+      task.overwrites(tensor);
+    }
+  }
+  return task;
 }
 
 /// Submits a kernel that Inductor compiled. `uses` has a letter for each argument: "r" or "w" for a
@@ -96,13 +124,23 @@ void launch(const py::object& kernel, std::string_view uses, const py::tuple& ar
       const at::Tensor& tensor = THPVariable_Unpack(argument.ptr());
       fixed.append(tensor.is_cpu() ? tensor.clone() : execute::by_address(tensor, c10::kCPU));
     }
-    return as_node(py::module_::import("functools").attr("partial")(kernel, *fixed));
+    runtime::NodePtr node =
+        as_node(py::module_::import("functools").attr("partial")(kernel, *fixed));
+    if (!runtime::dry::is_on()) {
+      return node;
+    }
+    return runtime::make_node([node = std::move(node), task = dry_task_of(uses, arguments, parts)](
+                                  c10::Stream on) { task.run([&] { node->run(on); }); });
+  };
+  const auto run = [&](runtime::Accesses& /*revealed*/) {
+    if (runtime::dry::is_on()) [[unlikely]] {
+      dry_task_of(uses, arguments, parts).run([&] { kernel(*arguments); });
+    } else {
+      kernel(*arguments);
+    }
   };
   runtime::submit(runtime::current_stream(device),
-                  {.name = "compiled kernel",
-                   .accesses = accesses,
-                   .run = [&](runtime::Accesses& /*revealed*/) { kernel(*arguments); },
-                   .record = record});
+                  {.name = "compiled kernel", .accesses = accesses, .run = run, .record = record});
 }
 
 /// Submits a call that the host makes when the stream gets to it, and so after the stream's work.

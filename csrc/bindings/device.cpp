@@ -12,6 +12,7 @@
 #include "driver/cann/cann.h"
 #include "driver/emulator/emulator.h"
 #include "runtime/base/context.h"
+#include "runtime/dry/mode.h"
 #include "runtime/numerics/generator.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
@@ -25,7 +26,9 @@ void use_emulator(const std::string& chip_name, int cards, std::size_t memory) {
   chip::Chip chip = chip::find_chip(chip_name);
   TORCH_CHECK_VALUE(chip.memory > 0, "unknown chip ", chip_name);
   chip.memory = memory;
-  runtime::set_driver(driver::make_emulator(chip, cards));
+  runtime::set_driver(driver::make_emulator(chip, cards,
+                                            {.is_sparsely_used = runtime::dry::is_on(),
+                                             .overcommits = runtime::dry::passes_a_full_card()}));
 }
 
 void finalize() noexcept {

@@ -21,13 +21,14 @@ py::object& gloo_connector() {
 }
 
 c10::intrusive_ptr<ProcessGroupHCCL> make_backend(const py::object& store, int rank, int size,
-                                                  const Options& options) {
+                                                  const Options& options, bool on_host) {
   ProcessGroupHCCL::check_driver();
   const py::object gloo =
       gloo_connector()(store, rank, size, options.timeout, options.global_ranks_in_group);
   // A copy, since a program may give one set of options to several groups.
   return c10::make_intrusive<ProcessGroupHCCL>(gloo.cast<c10::intrusive_ptr<c10d::Backend>>(),
-                                               c10::make_intrusive<Options>(options));
+                                               c10::make_intrusive<Options>(options), rank, size,
+                                               on_host);
 }
 
 }  // namespace
@@ -51,11 +52,13 @@ void bind_hccl(py::module_& module) {
       .def_readwrite("op_timeout", &Options::op_timeout);
 
   const py::call_guard<py::gil_scoped_release> no_gil;
-  backend.def(py::init(&make_backend))
+  backend
+      .def(py::init(&make_backend), py::arg("store"), py::arg("rank"), py::arg("size"),
+           py::arg("options"), py::arg("_on_host") = false)
       .def(py::init([](const py::object& store, int rank, int size, distributed::Timeout timeout) {
              Options options;
              options.timeout = timeout;
-             return make_backend(store, rank, size, options);
+             return make_backend(store, rank, size, options, /*on_host=*/false);
            }),
            py::arg("store"), py::arg("rank"), py::arg("size"),
            py::arg("timeout") = kBackendDefaultTimeout)

@@ -12,6 +12,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/keep.h"
+#include "execute/dry/task.h"
 #include "execute/kernel_memory.h"
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
@@ -31,21 +32,33 @@ using Regions = std::vector<KernelMemory::Region>;
 template <typename Element>
 using DenseArray = py::array_t<Element, py::array::c_style | py::array::forcecast>;
 
-void interpret(py::handle program, const Regions& regions, bool deferred,
+/// In a dry run, the kernel's device tensors. Nothing tells which it writes, so any may be.
+using DryTask = std::optional<execute::dry::Task>;
+
+void interpret(py::handle program, const Regions& regions, const DryTask& dry_task, bool deferred,
                runtime::Accesses& revealed) {
-  const py::object memory = py::cast(KernelMemory(regions, deferred));
-  program(memory);
-  memory.cast<KernelMemory&>().add_accesses(revealed);
+  const auto work = [&] {
+    const py::object memory = py::cast(KernelMemory(regions, deferred));
+    program(memory);
+    memory.cast<KernelMemory&>().add_accesses(revealed);
+  };
+  if (dry_task) {
+    dry_task->run(work);
+  } else {
+    work();
+  }
 }
 
 /// A launch that runs later. Only running it shows what it touches, so `add_indexed_accesses` runs
 /// it, and the `run` that follows has nothing left to do.
 class InterpretedNode final : public runtime::Node {
  public:
-  InterpretedNode(py::object program, Regions regions, std::vector<at::Tensor> host_tensors)
+  InterpretedNode(py::object program, Regions regions, std::vector<at::Tensor> host_tensors,
+                  DryTask dry_task)
       : program_(keep(std::move(program))),
         regions_(std::move(regions)),
-        host_tensors_(std::move(host_tensors)) {
+        host_tensors_(std::move(host_tensors)),
+        dry_task_(std::move(dry_task)) {
     for (const KernelMemory::Region& region : regions_) {
       if (region.on_device && !region.bytes.empty()) {
         needed_.push_back({.bytes = check::Footprint(region.bytes)});
@@ -78,7 +91,7 @@ class InterpretedNode final : public runtime::Node {
                   "that a graph reads or writes alive for as long as you replay it.");
     }
     const py::gil_scoped_acquire gil;
-    interpret(program_.get(), regions_, /*deferred=*/true, accesses);
+    interpret(program_.get(), regions_, dry_task_, /*deferred=*/true, accesses);
   }
 
   static inline thread_local const InterpretedNode* has_run = nullptr;
@@ -86,6 +99,7 @@ class InterpretedNode final : public runtime::Node {
   std::shared_ptr<PyObject> program_;
   Regions regions_;
   std::vector<at::Tensor> host_tensors_;
+  DryTask dry_task_;
   std::vector<check::Access> needed_;
 };
 
@@ -96,19 +110,22 @@ void launch_interpreted(const std::string& name, const py::object& program,
   static auto& names = runtime::immortal<std::set<std::string>>();  // Guarded by the GIL.
   Regions regions;
   std::vector<at::Tensor> host_tensors;
+  DryTask dry_task = runtime::dry::is_on() ? DryTask(std::in_place) : std::nullopt;
   for (const at::Tensor& tensor : tensors) {
     const c10::Storage& storage = tensor.storage();
     regions.push_back({.bytes = check::Range::of(storage.data(), storage.nbytes()),
                        .on_device = !tensor.is_cpu()});
     if (tensor.is_cpu()) {
       host_tensors.push_back(tensor);
+    } else if (dry_task) {
+      dry_task->updates(tensor);
     }
   }
   const auto run = [&](runtime::Accesses& revealed) {
-    interpret(program, regions, /*deferred=*/false, revealed);
+    interpret(program, regions, dry_task, /*deferred=*/false, revealed);
   };
   const auto record = [&](runtime::Accesses& /*revealed*/) -> runtime::NodePtr {
-    return std::make_unique<InterpretedNode>(program, regions, host_tensors);
+    return std::make_unique<InterpretedNode>(program, regions, host_tensors, dry_task);
   };
   runtime::submit(
       runtime::current_stream(-1),

@@ -4,6 +4,7 @@ PYBIND11_MODULE(_C, module) {
   foothill::bindings::bind_autograd(module);
   foothill::bindings::bind_compiled_kernels(module);
   foothill::bindings::bind_device(module);
+  foothill::bindings::bind_dry_run(module);
   foothill::bindings::bind_graphs(module);
   foothill::bindings::bind_hccl(module);
   foothill::bindings::bind_memory(module);

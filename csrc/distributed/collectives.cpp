@@ -233,7 +233,8 @@ void gather(Request& request, at::TensorList outputs, const at::Tensor& input, s
   check_list_at_root(request, outputs);
   request.schedule.sends.push_back({.peer = request.schedule.root, .span = request.read(input)});
   receive_shares(request, write_each(request, outputs, Strides::kDense));
-  if (request.rank == root && runtime::limits::enforced() && !rules::uses_compatible_impl()) {
+  if (request.rank == root && !request.on_host && runtime::limits::enforced() &&
+      !rules::uses_compatible_impl()) {
     TORCH_WARN("HCCL doesn't support gather at the moment. Implemented with allgather instead.");
   }
 }

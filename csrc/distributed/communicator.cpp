@@ -4,7 +4,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include "distributed/dry_payload.h"
 #include "distributed/message.h"
+#include "distributed/standing_rank.h"
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
@@ -120,6 +122,10 @@ void Communicator::run(Slot slot, const QueuedCall& queued) {
       }
     }
     check_usable();
+    if (stands_for_all()) {
+      queued.completion->finish(standing_rank::execute(schedule, group_));
+      return;
+    }
     if (slot.channel.role == Role::kReceiveFromAny) {
       direct_to_sender(slot, queued);
       return;
@@ -128,7 +134,7 @@ void Communicator::run(Slot slot, const QueuedCall& queued) {
     mailbox_.flush(outbox, schedule.timeout);
     failure = disagreement(group_, slot, calls);
     if (!failure) {
-      schedule.execute(transport_);
+      dry_payload::execute(schedule, calls, transport_);
       queued.completion->source = slot.channel.peer;
     }
   } catch (const GroupFailure& group_failure) {
@@ -143,6 +149,7 @@ Fingerprints Communicator::exchange_fingerprints(Slot slot, const Schedule& sche
                                                  Mailbox::Outbox& outbox) {
   const std::vector<int> peers = peers_in(slot.channel);
   Fingerprints calls = {{group_.rank, schedule.fingerprint()}};
+  calls[group_.rank].dry_verdict = dry_payload::verdict_on(schedule);
   Writer message = message_of_kind(MessageKind::kCall);
   message.number(static_cast<std::int64_t>(slot.channel.role)).text(calls[group_.rank].encode());
   for (const int peer : peers) {
@@ -188,7 +195,7 @@ void Communicator::direct_to_sender(Slot slot, const QueuedCall& queued) {
 
 std::vector<int> Communicator::peers_in(Channel channel) const {
   std::vector<int> peers;
-  for (int rank = 0; rank < group_.size(); ++rank) {
+  for (int rank = 0; rank < group_.size() && !stands_for_all(); ++rank) {
     if (rank != group_.rank && (channel.role == Role::kCollective || rank == channel.peer)) {
       peers.push_back(rank);
     }

@@ -45,6 +45,9 @@ class Communicator {
 
   const Group& group() const { return group_; }
 
+  /// See Note [A standing rank].
+  bool stands_for_all() const { return transport_.size() < group_.size(); }
+
   Slot post(QueuedCall queued);
   std::int64_t collectives_posted();
   /// The ranks whose call for the slot has not come yet.

@@ -57,6 +57,8 @@ struct Fingerprint {
   std::vector<TypedCount> reduced;
   std::vector<TypedCount> sent;
   std::vector<TypedCount> received;
+  /// In a dry run, what this rank makes of its tensors. See dry_payload.h.
+  std::int64_t dry_verdict = 0;
 
   std::string encode() const;
   static Fingerprint decode(std::string_view bytes);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "check/range_index.h"
+#include "distributed/dry_payload.h"
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/interpreter.h"
@@ -105,6 +106,7 @@ std::shared_ptr<Operation> Operation::start(const std::shared_ptr<Communicator>&
   for (const std::shared_ptr<const Schedule>& schedule : workload.schedules) {
     const Slot slot = communicator->post(
         {.schedule = schedule, .after = after, .completion = operation->completion_});
+    dry_payload::count(*schedule, communicator->group());
     operation->posted_calls_.push_back({.slot = slot, .schedule = schedule});
   }
   runtime::in_flight::add(stream, operation);

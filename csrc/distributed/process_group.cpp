@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "distributed/communicator.h"
+#include "distributed/standing_rank.h"
 #include "distributed/work.h"
 #include "runtime/base/context.h"
 #include "runtime/base/interpreter.h"
@@ -20,14 +21,14 @@ namespace {
 /// How long pending calls may take at exit: enough for slow peers, yet a crash ends the job soon.
 constexpr Timeout kTimeoutAtExit = std::chrono::seconds(5);
 
-Group group_of(const c10d::Backend& gloo, const ProcessGroupHCCL::Options& options) {
+Group group_of(int rank, int size, const ProcessGroupHCCL::Options& options) {
   const std::vector<std::uint64_t>& given = options.global_ranks_in_group;
   std::vector<int> members(given.begin(), given.end());
-  if (std::ssize(members) != gloo.getSize()) {
-    members.resize(gloo.getSize());
+  if (std::ssize(members) != size) {
+    members.resize(size);
     std::iota(members.begin(), members.end(), 0);
   }
-  return {.name = options.group_id, .rank = gloo.getRank(), .members = std::move(members)};
+  return {.name = options.group_id, .rank = rank, .members = std::move(members)};
 }
 
 const std::string& calling_line() {
@@ -56,9 +57,10 @@ void join_own_messages(std::vector<Request>& requests) {
 }  // namespace
 
 ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo,
-                                   c10::intrusive_ptr<Options> options)
-    : torch_adapter::Backend(gloo->getRank(), gloo->getSize()), options_(std::move(options)) {
-  Group group = group_of(*gloo, *options_);
+                                   c10::intrusive_ptr<Options> options, int rank, int size,
+                                   bool on_host)
+    : torch_adapter::Backend(rank, size), options_(std::move(options)), on_host_(on_host) {
+  Group group = group_of(rank, size, *options_);
   communicator_ = Communicator::open(std::move(group), std::move(gloo));
   init();
 }
@@ -83,6 +85,7 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType 
   const std::shared_ptr<Communicator> group = communicator();
   std::vector<Request> requests;
   Request& request = requests.emplace_back(rank_, size_);
+  request.on_host = on_host_;
   request.schedule.name = name;
   request.schedule.place = calling_line();
   timeout = timeout == c10d::kUnsetTimeout ? options_->timeout : timeout;
@@ -99,6 +102,9 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType 
     }
     batch_->refusal = batch_->refusal ? batch_->refusal : std::current_exception();
     return {};
+  }
+  if (on_host_) {
+    return standing_rank::execute_on_host(request, group->group(), type);
   }
   if (batch_) {
     batch_->requests.push_back(std::move(request));

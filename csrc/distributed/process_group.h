@@ -37,7 +37,10 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
   };
 
   /// `gloo` has the same ranks, and is the backend's own from now on.
-  ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo, c10::intrusive_ptr<Options> options);
+  /// For a rank that stands for all, `gloo` has no other, and with `on_host` the backend takes the
+  /// place of a gloo group. See Note [A standing rank].
+  ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo, c10::intrusive_ptr<Options> options,
+                   int rank, int size, bool on_host);
   ProcessGroupHCCL(const ProcessGroupHCCL&) = delete;
   ProcessGroupHCCL& operator=(const ProcessGroupHCCL&) = delete;
   ~ProcessGroupHCCL() override = default;
@@ -48,7 +51,7 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
   static void close_all();
 
   // NOLINTNEXTLINE(readability-const-return-type): PyTorch's signature.
-  const std::string getBackendName() const override { return "hccl"; }
+  const std::string getBackendName() const override { return on_host_ ? "gloo" : "hccl"; }
   c10::intrusive_ptr<c10d::Backend::Options> getBackendOptions() override { return options_; }
   c10::intrusive_ptr<Options> options() const { return options_; }
   void setTimeout(Timeout timeout) override { options_->timeout = timeout; }
@@ -94,9 +97,15 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
   Handle recv(Tensors& tensors, int peer, int tag) override;
   Handle recvAnysource(Tensors& tensors, int tag) override;
   Handle barrier(const c10d::BarrierOptions& opts) override;
+  /// Only gloo has it, so it works only in gloo's place.
+  void monitoredBarrier(const c10d::BarrierOptions& opts, bool wait_all_ranks) override {
+    if (!on_host_) {
+      c10d::Backend::monitoredBarrier(opts, wait_all_ranks);
+    }
+  }
 
   /// So `batch_isend_irecv` returns one Work for the whole batch, as the vendor's does.
-  bool supportsCoalescing() const override { return true; }
+  bool supportsCoalescing() const override { return !on_host_; }
   void startCoalescing() override;
   Handle endCoalescing() override;
 
@@ -125,6 +134,7 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
   std::shared_ptr<Communicator> take_communicator();
 
   c10::intrusive_ptr<Options> options_;
+  bool on_host_;
   std::optional<Batch> batch_;
 
   std::mutex mutex_;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "distributed/dry_payload.h"
 #include "execute/access.h"
 #include "execute/alias.h"
 #include "runtime/base/context.h"
@@ -127,6 +128,7 @@ void Request::absorb(const Request& other) {
   append(schedule.stagings, other.schedule.stagings);
   append(schedule.sends, other.schedule.sends);
   append(schedule.receives, other.schedule.receives);
+  schedule.dry_task.absorb(other.schedule.dry_task);
   append(accesses, other.accesses);
   append(inputs, other.inputs);
   append(outputs, other.outputs);
@@ -147,6 +149,9 @@ Span Request::add(const at::Tensor& tensor, Strides strides, Use use) {
   }
   (written ? outputs : inputs).push_back(tensor);
   at::Tensor host = execute::by_address(tensor, c10::kCPU);
+  if (runtime::dry::is_on() && !on_host) {
+    dry_payload::add(schedule, host, /*read=*/use != Use::kWrite, written);
+  }
   if (tensor.numel() > 0) {
     // Also with the checker off: calls that overlap must take turns.
     accesses.push_back(
@@ -165,6 +170,11 @@ Span Request::add(const at::Tensor& tensor, Strides strides, Use use) {
 }
 
 void Request::check(const at::Tensor& tensor, Strides strides) {
+  if (on_host) {
+    TORCH_CHECK(tensor.is_cpu() && tensor.layout() == at::kStrided,
+                "foothill: with --world-size, a gloo group takes only dense tensors on the host");
+    return;
+  }
   TORCH_CHECK(tensor.device().type() == runtime::kNpu && tensor.layout() == at::kStrided &&
                   !tensor.is_nested(),
               "Tensors must be NPU and dense");
@@ -184,7 +194,9 @@ void Request::check(const at::Tensor& tensor, Strides strides) {
 }
 
 void Request::refuse(const std::string& message) const {
-  runtime::limits::refuse(schedule.name, message);
+  if (!on_host) {
+    runtime::limits::refuse(schedule.name, message);
+  }
 }
 
 }  // namespace foothill::distributed

@@ -38,6 +38,8 @@ class Request {
   Schedule schedule;
   int rank;
   int size;
+  /// Whether its tensors are the host's. HCCL's limits do not apply then.
+  bool on_host = false;
   /// Has no index until there is a tensor.
   c10::Device device = runtime::kNpu;
   runtime::Accesses accesses;

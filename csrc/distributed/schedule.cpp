@@ -53,7 +53,7 @@ at::Tensor joined(std::span<const Span> spans, at::ScalarType type) {
   return whole;
 }
 
-void execute_reduction(const Schedule& schedule, const Reduction& reduction, Transport& transport) {
+void execute_reduction(const Schedule& schedule, const Reduction& reduction, Peers& peers) {
   const auto& [inputs, output, first] = reduction;
   const at::ScalarType type = inputs.front().type;
   const bool in_place = inputs.size() == 1 && output && output->data == inputs.front().data &&
@@ -76,7 +76,7 @@ void execute_reduction(const Schedule& schedule, const Reduction& reduction, Tra
   }
   const bool sums = schedule.op == ReduceOp::AVG || schedule.op == ReduceOp::PREMUL_SUM;
   flip();
-  transport.all_reduce(values, sums ? ReduceOp::SUM : schedule.op, schedule.timeout);
+  peers.all_reduce(values, sums ? ReduceOp::SUM : schedule.op, schedule.timeout);
   flip();
   if (!output) {
     return;
@@ -85,9 +85,9 @@ void execute_reduction(const Schedule& schedule, const Reduction& reduction, Tra
   const at::Tensor result =
       values.narrow(0, first * (c10::isComplexType(type) ? 2 : 1), target.numel());
   if (schedule.op == ReduceOp::AVG) {
-    result.div_(transport.size(), result.is_floating_point()
-                                      ? std::nullopt
-                                      : std::optional<std::string_view>("trunc"));
+    result.div_(peers.size(), result.is_floating_point()
+                                  ? std::nullopt
+                                  : std::optional<std::string_view>("trunc"));
   }
   if (!in_place) {
     target.copy_(result);
@@ -123,6 +123,20 @@ void execute_transfers(const Schedule& schedule, Transport& transport) {
   }
 }
 
+class ConnectedPeers final : public Peers {
+ public:
+  explicit ConnectedPeers(Transport& transport) : transport_(transport) {}
+
+  int size() const override { return transport_.size(); }
+  void all_reduce(const at::Tensor& values, ReduceOp::RedOpType op, Timeout timeout) override {
+    transport_.all_reduce(values, op, timeout);
+  }
+  void transfer(const Schedule& schedule) override { execute_transfers(schedule, transport_); }
+
+ private:
+  Transport& transport_;
+};
+
 std::vector<TypedCount> counts_of(std::span<const Transfer> transfers) {
   std::vector<TypedCount> counts;
   for (const auto& [peer, span] : transfers) {
@@ -151,6 +165,11 @@ Fingerprint Schedule::fingerprint() const {
 }
 
 void Schedule::execute(Transport& transport) const {
+  ConnectedPeers peers(transport);
+  execute(peers);
+}
+
+void Schedule::execute(Peers& peers) const {
   const c10::InferenceMode in_case_the_caller_was;
   for (const Staging& staging : stagings) {
     if (staging.read) {
@@ -158,9 +177,9 @@ void Schedule::execute(Transport& transport) const {
     }
   }
   for (const Reduction& reduction : reductions) {
-    execute_reduction(*this, reduction, transport);
+    execute_reduction(*this, reduction, peers);
   }
-  execute_transfers(*this, transport);
+  peers.transfer(*this);
   for (const Staging& staging : stagings) {
     if (staging.written) {
       staging.alias.copy_(staging.dense);

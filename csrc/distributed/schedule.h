@@ -11,10 +11,12 @@
 
 #include "distributed/completion.h"
 #include "distributed/fingerprint.h"
+#include "execute/dry/task.h"
 
 namespace foothill::distributed {
 
 class Transport;
+struct Schedule;
 
 /// Consecutive elements that the host can reach.
 struct Span {
@@ -49,6 +51,23 @@ struct Staging {
   bool written;
 };
 
+/// The other ranks, as a schedule sees them.
+class Peers {
+ public:
+  Peers() = default;
+  Peers(const Peers&) = delete;
+  Peers& operator=(const Peers&) = delete;
+  virtual ~Peers() = default;
+
+  /// With this rank.
+  virtual int size() const = 0;
+  /// In place, on a flat CPU tensor.
+  virtual void all_reduce(const at::Tensor& values, c10d::ReduceOp::RedOpType op,
+                          Timeout timeout) = 0;
+  /// Makes the schedule's sends and receives.
+  virtual void transfer(const Schedule& schedule) = 0;
+};
+
 /// The copies, reductions and transfers that make up one call. It refers to device memory by
 /// address only, so a graph can run it again.
 struct Schedule {
@@ -67,10 +86,13 @@ struct Schedule {
   c10d::ReduceOp::RedOpType op = c10d::ReduceOp::SUM;
   /// For PREMUL_SUM: a CPU tensor without dimensions.
   at::Tensor factor;
+  /// Its tensors, in a dry run.
+  foothill::execute::dry::Task dry_task;
 
   Fingerprint fingerprint() const;
   /// Moves the bytes, once the ranks agree.
   void execute(Transport& transport) const;
+  void execute(Peers& peers) const;
 };
 
 const char* name_of(c10d::ReduceOp::RedOpType op);

@@ -45,6 +45,10 @@ c10::intrusive_ptr<Work> Work::launch(const std::shared_ptr<Communicator>& commu
   std::shared_ptr<Operation> operation;
   const auto run = [&](runtime::Accesses& /*revealed*/) {
     operation = Operation::start(communicator, workload, stream);
+    if (communicator->stands_for_all()) {  // It has nobody to wait for.
+      operation->wait();
+      operation->raise_failure();
+    }
   };
   const auto record = [&](runtime::Accesses& /*revealed*/) {
     return replay_of(communicator, workload);

@@ -13,11 +13,12 @@ namespace foothill::execute {
 class OpCall;
 class Operator;
 
-/// How the kernel of a task gets at device memory, and when it runs. There are three ways:
+/// How the kernel of a task gets at device memory, and when it runs. There are four ways:
 ///
 /// - in place (in_place.h): device memory is host memory, and the CPU's kernel works on it;
 /// - staged (staged.h): a real card runs its own kernel, or the CPU's works on copies;
-/// - by shapes only (shapes_only.h): results are allocated, and the work is left for later.
+/// - by shapes only (shapes_only.h): results are allocated, and the work is left for later;
+/// - dry (dry/executor.h): in place for small tensors, and for large ones not at all.
 class Executor {
  public:
   Executor() = default;

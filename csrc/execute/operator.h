@@ -4,6 +4,7 @@
 #include <c10/util/FunctionRef.h>
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -37,6 +38,12 @@ class Operator {
   /// The results, without reading a value: only the geometry of its tensors counts. It also gives
   /// `out=` arguments their shapes.
   virtual Stack infer(const Stack& arguments, Numerics numerics) const = 0;
+
+  /// As `infer`, but it changes no argument, and gives nothing if a kernel would have to run.
+  virtual std::optional<Stack> infer_without_values(const Stack& arguments,
+                                                    Numerics numerics) const {
+    return infer(arguments, numerics);
+  }
 
   /// Computes into the new tensors that `infer` promised. The default copies them there.
   virtual void compute_into(Stack& arguments, std::span<const at::Tensor> outputs,

@@ -5,17 +5,17 @@
 
 #include "execute/access.h"
 #include "execute/alias.h"
+#include "execute/dry/executor.h"
 #include "execute/in_place.h"
 #include "execute/indexed_access.h"
 #include "execute/op_call.h"
 #include "runtime/base/immortal.h"
+#include "runtime/dry/mode.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/memory/lending.h"
 
 namespace foothill::execute {
-namespace {
 
-/// A new device tensor with the geometry of `like`.
 at::Tensor allocate_result(OpCall& call, const at::Tensor& like) {
   const std::size_t bytes = span_bytes(like);
   at::Tensor tensor =
@@ -27,13 +27,14 @@ at::Tensor allocate_result(OpCall& call, const at::Tensor& like) {
   return tensor;
 }
 
-/// The place of the argument that an in-place or `out=` op returns as the result with that alias.
 std::size_t returned_argument(const c10::FunctionSchema& schema, const c10::AliasInfo& alias) {
   const auto found = std::ranges::find_if(schema.arguments(), [&](const c10::Argument& argument) {
     return argument.alias_info() != nullptr && *argument.alias_info() == alias;
   });
   return found - schema.arguments().begin();
 }
+
+namespace {
 
 class ShapesOnly final : public InPlace {
  public:
@@ -103,7 +104,8 @@ void OpNode::run(c10::Stream stream) const {
   if (const auto place = op->info.generator; place && random) {
     stack[*place] = random->host_generator();
   }
-  op->compute_into(stack, outputs, numerics);
+  const auto compute = [&] { op->compute_into(stack, outputs, numerics); };
+  runtime::dry::is_on() ? dry::replay(*this, compute) : compute();
 }
 
 void OpNode::add_indexed_accesses(runtime::Accesses& accesses) const {

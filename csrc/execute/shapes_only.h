@@ -24,6 +24,12 @@ struct OpNode final : runtime::Node {
   std::optional<runtime::RandomDraw> random;
 };
 
+/// A new device tensor with the geometry of `like`, as a result of the call's task.
+at::Tensor allocate_result(OpCall& call, const at::Tensor& like);
+
+/// The place of the argument that an in-place or `out=` op returns as the result with that alias.
+std::size_t returned_argument(const c10::FunctionSchema& schema, const c10::AliasInfo& alias);
+
 /// The executor that computes nothing. It allocates results of the shapes that the op infers, and
 /// returns an `OpNode` that fills them when it is run. It needs the emulator.
 const Executor& shapes_only();

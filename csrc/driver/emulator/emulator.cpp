@@ -1,5 +1,6 @@
 #include "driver/emulator/emulator.h"
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <chrono>
@@ -22,7 +23,8 @@ Timestamp* timestamp(EventHandle event) {
 
 class Emulator final : public Driver {
  public:
-  Emulator(Chip chip, int cards) : chip_(std::move(chip)), used_(cards) {}
+  Emulator(Chip chip, int cards, EmulatorOptions options)
+      : chip_(std::move(chip)), options_(options), used_(cards) {}
 
   std::optional<int> hal_device_count() override { return cards(); }
 
@@ -47,15 +49,16 @@ class Emulator final : public Driver {
   void set_deterministic_level(int /*level*/) override {}
 
   MemoryInfo memory_info(int device) override {
-    return {.free = chip_.memory - used_.at(device), .total = chip_.memory};
+    return {.free = chip_.memory - std::min(chip_.memory, used_.at(device).load()),
+            .total = chip_.memory};
   }
 
   void* allocate(int device, std::size_t bytes) override {
     std::atomic<std::size_t>& used = used_.at(device);
     std::size_t before = used;
-    while (bytes <= chip_.memory - before) {
+    while (options_.overcommits || bytes <= chip_.memory - before) {
       if (used.compare_exchange_weak(before, before + bytes)) {
-        void* data = map_pages(bytes);
+        void* data = map_pages(bytes, !options_.is_sparsely_used);
         if (data == nullptr) {
           used -= bytes;
         }
@@ -72,7 +75,9 @@ class Emulator final : public Driver {
 
   void discard(void* data, std::size_t bytes) noexcept override { discard_pages(data, bytes); }
 
-  void* allocate_pinned(std::size_t bytes) override { return map_pages(bytes); }
+  void* allocate_pinned(std::size_t bytes) override {
+    return map_pages(bytes, !options_.is_sparsely_used);
+  }
   void free_pinned(void* data, std::size_t bytes) noexcept override { unmap_pages(data, bytes); }
 
   void copy(StreamHandle /*stream*/, void* to, const void* from, std::size_t bytes,
@@ -113,14 +118,15 @@ class Emulator final : public Driver {
   int cards() const { return static_cast<int>(used_.size()); }
 
   Chip chip_;
+  EmulatorOptions options_;
   std::vector<std::atomic<std::size_t>> used_;
   std::atomic<std::uintptr_t> streams_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Driver> make_emulator(Chip chip, int cards) {
-  return std::make_unique<Emulator>(std::move(chip), cards);
+std::unique_ptr<Driver> make_emulator(Chip chip, int cards, EmulatorOptions options) {
+  return std::make_unique<Emulator>(std::move(chip), cards, options);
 }
 
 }  // namespace foothill::driver

@@ -17,7 +17,7 @@ void* map(std::size_t bytes) {
 
 }  // namespace
 
-void* map_pages(std::size_t bytes) {
+void* map_pages(std::size_t bytes, [[maybe_unused]] bool wants_huge_pages) {
   if (bytes % kHugePage != 0) {
     return map(bytes);
   }
@@ -34,7 +34,7 @@ void* map_pages(std::size_t bytes) {
   }
   munmap(static_cast<char*>(data) + bytes, space - bytes);
 #ifdef MADV_HUGEPAGE
-  madvise(data, bytes, MADV_HUGEPAGE);
+  madvise(data, bytes, wants_huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 #endif
   return data;
 }

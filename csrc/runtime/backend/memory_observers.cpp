@@ -2,6 +2,7 @@
 
 #include "runtime/backend/install.h"
 #include "runtime/base/context.h"
+#include "runtime/dry/mode.h"
 #include "runtime/findings/journal.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/trace/trace.h"
@@ -15,7 +16,7 @@ void tell_profiler(const MemoryEvent& event) {
 }
 
 void tell_report(const MemoryEvent& event) {
-  if (journal::is_for_report()) {
+  if (journal::is_for_report() || (dry::is_on() && journal::is_on())) {
     // Not `current_chip()`, which throws in a forked child.
     static const std::size_t capacity = releasing_driver().chip().memory;
     journal::note({.device = event.stream.device_index(),

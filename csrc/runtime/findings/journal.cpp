@@ -23,8 +23,9 @@
 namespace foothill::runtime::journal {
 namespace {
 
-constexpr auto kKindNames = std::to_array<const char*>(
-    {"refusal", "difference", "race", "fallback", "op", "synchronization", "unjudged", "known"});
+constexpr auto kKindNames =
+    std::to_array<const char*>({"refusal", "difference", "race", "fallback", "op",
+                                "synchronization", "unjudged", "known", "uncomputed", "computed"});
 
 std::string number_field(std::uint64_t number) {
   constexpr std::size_t kDigits = 20;

@@ -28,7 +28,11 @@ enum class Kind : std::uint8_t {
   kOp,
   kSynchronization,
   kUnjudged,
-  kKnown
+  kKnown,
+  /// In a dry run: the program used a value that was not computed.
+  kUncomputed,
+  /// In a dry run: a large op had to be computed.
+  kComputedInFull
 };
 
 /// Starts the journal, or stops it for an empty folder. The file is made with its first entry.

@@ -13,8 +13,13 @@
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
+#include "runtime/dry/contents.h"
+#include "runtime/dry/ledger.h"
+#include "runtime/dry/mode.h"
+#include "runtime/findings/limits.h"
 #include "runtime/memory/device_memory.h"
 #include "runtime/memory/history.h"
+#include "runtime/memory/holders.h"
 #include "runtime/races/tracker.h"
 #include "runtime/streams/backlog.h"
 #include "runtime/streams/stream.h"
@@ -38,6 +43,7 @@ struct Memory {
   /// Every block that is lent or allocated, by its address.
   ska::flat_hash_map<const void*, Block*> blocks;
   std::vector<MemoryObserver> observers;
+  std::string (*describe_holders)(c10::DeviceIndex device) = nullptr;
 };
 
 Memory& memory() {
@@ -85,6 +91,31 @@ void count_as_allocated(Block& block, Site site) {
   memory_of(block).cache().allocate(block);
   history::allocated(block.segment->stream, block.data, block.requested);
   notify_observers(block, 1);
+  block.site = site;
+  if (dry::is_on()) [[unlikely]] {
+    dry::set_contents(block.data, {});
+    dry::ledger::allocated(block.segment->stream.device_index(), block.data, block.size, site,
+                           total(memory_of(block).cache().stats().reserved_bytes));
+  }
+}
+
+Site allocating_site() {
+  return dry::is_on() ? interpreter().current_site() : races::current_site();
+}
+
+std::string holders_of(c10::DeviceIndex device) {
+  return memory().describe_holders == nullptr ? "" : memory().describe_holders(device);
+}
+
+/// Under `--limits warn`, a dry run hears once of a full card.
+void warn_if_first_overfull(c10::DeviceIndex device) {
+  const std::string error = [device] {
+    const Lock lock;
+    return memory_of(device).take_withheld_error();
+  }();
+  if (!error.empty()) {
+    limits::refuse("allocation", error + holders_of(device));
+  }
 }
 
 void delete_block(void* data) {
@@ -101,6 +132,14 @@ void copy_on_device(c10::Stream stream, void* to, const void* from, std::size_t 
         .bytes = check::Footprint(check::Range::of(block, bytes)), .write = write, .block = block};
   };
   const auto step = [=](c10::Stream on) {
+    if (dry::is_on()) {
+      const bool is_large = bytes >= dry::threshold();
+      dry::set_contents(to, is_large ? dry::Contents{.stand_in = true} : dry::contents_of(from));
+      if (is_large) {
+        dry::blank(to, bytes);
+        return;
+      }
+    }
     driver().copy(handle(on), to, from, bytes, driver::CopyKind::kDeviceToDevice);
   };
   submit(stream, {.name = "storage copy",
@@ -197,13 +236,22 @@ c10::DataPtr allocate(std::size_t bytes, c10::Stream stream) {
   if (bytes == 0) {
     return {nullptr, nullptr, delete_block, stream.device()};
   }
-  const Site site = races::current_site();
+  const Site site = allocating_site();
   history::note_caller();
-  const Lock lock;
-  Block& block = memory_of(device).take(bytes, stream, PoolRoute::pool_for(stream));
-  memory().blocks.emplace(block.data, &block);
-  count_as_allocated(block, site);
-  return {block.data, block.data, delete_block, stream.device()};
+  c10::DataPtr data;
+  try {
+    const Lock lock;
+    Block& block = memory_of(device).take(bytes, stream, PoolRoute::pool_for(stream));
+    memory().blocks.emplace(block.data, &block);
+    count_as_allocated(block, site);
+    data = {block.data, block.data, delete_block, stream.device()};
+  } catch (const c10::OutOfMemoryError& error) {
+    C10_THROW_ERROR(OutOfMemoryError, error.msg() + holders_of(device));
+  }
+  if (dry::is_on()) [[unlikely]] {
+    warn_if_first_overfull(device);
+  }
+  return data;
 }
 
 void resize_storage(c10::StorageImpl& storage, std::size_t bytes) {
@@ -288,6 +336,22 @@ std::vector<SegmentSnapshot> snapshot() {
   return segments;
 }
 
+std::vector<LiveBlock> live_blocks(c10::DeviceIndex device) {
+  const Lock lock;
+  std::vector<LiveBlock> live;
+  for (const auto& [data, block] : memory().blocks) {
+    if (block->state == Block::State::kAllocated &&
+        block->segment->stream.device_index() == device) {
+      live.push_back({.data = data, .size = block->size, .site = block->site});
+    }
+  }
+  return live;
+}
+
+void describe_holders_with(std::string (*describe)(c10::DeviceIndex device)) {
+  memory().describe_holders = describe;
+}
+
 void add_observer(MemoryObserver observer) {
   const Lock lock;
   memory().observers.push_back(observer);
@@ -335,6 +399,9 @@ bool release(void* data) noexcept {
     history::freed(block.segment->stream, block.data, block.requested);
     notify_observers(block, -1);
     races::freed(block.data);
+    if (dry::is_on()) [[unlikely]] {
+      dry::ledger::freed(block.data, total(device.cache().stats().reserved_bytes));
+    }
   }
   if (!device.held().hold(&block, block.data, block.size)) {
     device.recycle(block);
@@ -343,7 +410,7 @@ bool release(void* data) noexcept {
 }
 
 bool claim(c10::DataPtr& data, c10::DeviceIndex device) {
-  const Site site = races::current_site();
+  const Site site = allocating_site();
   history::note_caller();
   const Lock lock;
   Block* block = find_block(data.get_context());

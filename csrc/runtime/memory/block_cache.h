@@ -10,6 +10,7 @@
 #include <set>
 #include <vector>
 
+#include "check/record.h"
 #include "runtime/memory/pools.h"
 #include "runtime/memory/settings.h"
 
@@ -44,6 +45,8 @@ struct Block {
   std::size_t size = 0;
   std::size_t requested = 0;
   State state = State::kFree;
+  /// The line that allocated it.
+  check::Site site = check::Site::kUnknown;
   Block* previous = nullptr;
   Block* next = nullptr;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "runtime/base/context.h"
+#include "runtime/dry/ledger.h"
+#include "runtime/dry/mode.h"
 #include "runtime/memory/history.h"
 #include "runtime/memory/keep_mapped.h"
 #include "runtime/races/tracker.h"
@@ -39,7 +41,7 @@ Block& DeviceMemory::take(std::size_t bytes, c10::Stream stream, PoolIndex pool)
     if (Block* block = cache_.take(bytes, stream, pool)) {
       return *block;
     }
-    if (!grow(size, stream, pool)) {
+    while (!grow(size, stream, pool)) {
       history::out_of_memory(stream, size, driver().memory_info(device_).free);
       out_of_memory(size);
     }
@@ -78,7 +80,7 @@ std::size_t DeviceMemory::allowed() const {
 }
 
 bool DeviceMemory::grow(std::size_t size, c10::Stream stream, PoolIndex pool) {
-  if (total(cache_.stats().reserved_bytes) + size > allowed()) {
+  if (total(cache_.stats().reserved_bytes) + size > std::max(allowed(), stretched_to_)) {
     return false;
   }
   void* data = driver().allocate(device_, size);
@@ -100,21 +102,33 @@ bool DeviceMemory::grow(std::size_t size, c10::Stream stream, PoolIndex pool) {
 }
 
 void DeviceMemory::out_of_memory(std::size_t size) {
+  const std::size_t needed = total(cache_.stats().reserved_bytes) + size;
+  if (dry::is_on()) {
+    dry::ledger::did_not_fit(device_, size);
+  }
+  // If the card was large enough already, the host has run out of addresses.
+  if (!dry::passes_a_full_card() || needed <= std::max(allowed(), stretched_to_)) {
+    ++cache_.stats().num_ooms;
+    C10_THROW_ERROR(OutOfMemoryError, out_of_memory_text(size));
+  }
+  if (std::exchange(stretched_to_, needed) == 0) {
+    withheld_error_ = out_of_memory_text(size);
+  }
+}
+
+std::string DeviceMemory::out_of_memory_text(std::size_t size) {
   using torch_adapter::format_size;
-  DeviceStats& stats = cache_.stats();
-  ++stats.num_ooms;
+  const DeviceStats& stats = cache_.stats();
   const driver::MemoryInfo memory = driver().memory_info(device_);
-  C10_THROW_ERROR(
-      OutOfMemoryError,
-      c10::str("NPU out of memory. Tried to allocate ", format_size(size), " (NPU ",
-               static_cast<int>(device_), "; ", format_size(memory.total), " total capacity; ",
-               format_size(total(stats.allocated_bytes)), " already allocated; ",
-               format_size(total(stats.active_bytes)), " current active; ",
-               format_size(memory.free), " free; ",
-               fraction_ < 1 ? format_size(allowed()) + " allowed; " : "",
-               format_size(total(stats.reserved_bytes)),
-               " reserved in total by PyTorch).If reserved memory is >> allocated memory try "
-               "setting max_split_size_mb to avoid fragmentation."));
+  return c10::str("NPU out of memory. Tried to allocate ", format_size(size), " (NPU ",
+                  static_cast<int>(device_), "; ", format_size(memory.total), " total capacity; ",
+                  format_size(total(stats.allocated_bytes)), " already allocated; ",
+                  format_size(total(stats.active_bytes)), " current active; ",
+                  format_size(memory.free), " free; ",
+                  fraction_ < 1 ? format_size(allowed()) + " allowed; " : "",
+                  format_size(total(stats.reserved_bytes)),
+                  " reserved in total by PyTorch).If reserved memory is >> allocated memory try "
+                  "setting max_split_size_mb to avoid fragmentation.");
 }
 
 }  // namespace foothill::runtime

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <utility>
+
 #include "runtime/memory/block_cache.h"
 #include "runtime/memory/held_blocks.h"
 
@@ -22,6 +25,8 @@ class DeviceMemory {
   /// Puts a block that nobody uses any more back in the cache.
   void recycle(Block& block);
   void empty_cache();
+  /// The first out-of-memory error that a dry run has gone past, once.
+  std::string take_withheld_error() { return std::exchange(withheld_error_, {}); }
 
   /// On all cards, ever.
   static std::uint64_t segments_released();
@@ -29,12 +34,17 @@ class DeviceMemory {
  private:
   std::size_t allowed() const;
   bool grow(std::size_t size, c10::Stream stream, PoolIndex pool);
-  [[noreturn]] void out_of_memory(std::size_t size);
+  /// Throws, unless a dry run may go on. Then the card becomes just large enough.
+  void out_of_memory(std::size_t size);
+  std::string out_of_memory_text(std::size_t size);
 
   c10::DeviceIndex device_;
   BlockCache cache_;
   HeldBlocks<Block*> held_;
   double fraction_;
+  /// The size that a dry run has stretched the card to, or 0.
+  std::size_t stretched_to_ = 0;
+  std::string withheld_error_;
 };
 
 /// The current value of a statistic, over both sizes of block.

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from foothill._machine import Chip
 
 MAX_DEVICES = 16
+_MAX_WORLD_SIZE = 1 << 20
 _MIN_MEMORY = 2 << 20  # One segment of the allocator.
 _MAX_MEMORY = 1 << 50
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:([kmgt])i?)?b?", re.ASCII)
@@ -51,12 +52,21 @@ def _parse_devices(text: str) -> int | None:
     return int(text) if valid else None
 
 
-def _parse_memory(text: str) -> int | None:
+def _parse_size(text: str, least: int = 1) -> int | None:
     match = _SIZE.fullmatch(text.lower().replace("_", ""))
     if not match:
         return None
     size = int(Decimal(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
-    return size if _MIN_MEMORY <= size <= _MAX_MEMORY else None
+    return size if least <= size <= _MAX_MEMORY else None
+
+
+def _parse_switch(text: str) -> bool | None:
+    return {"1": True, "true": True, "0": False, "false": False}.get(text.lower())
+
+
+def _parse_count(text: str, least: int) -> int | None:
+    valid = re.fullmatch(r"\d{1,7}", text, re.ASCII) and least <= int(text) <= _MAX_WORLD_SIZE
+    return int(text) if valid else None
 
 
 def _parse_report(text: str) -> str | None:
@@ -87,6 +97,12 @@ class Option:
     accepts: Callable[[], str]
     parse: Callable[[str], object | None]
     is_path: bool = False
+    is_switch: bool = False
+
+    @property
+    def flag(self) -> str:
+        """The flag that sets it."""
+        return f"--{self.name.replace('_', '-')}"
 
     @property
     def variable(self) -> str:
@@ -116,7 +132,7 @@ DEVICE_OPTIONS = (
         "memory",
         "memory per card",
         lambda: "a size from 2MiB to 1024TiB, such as 512MiB, 2GiB, 2g or a number of bytes",
-        _parse_memory,
+        lambda text: _parse_size(text, _MIN_MEMORY),
     ),
     _choice("races", "what a race between streams does", "error", "warn", "off"),
     _choice("limits", "what an op that the chip refuses does", "error", "warn", "off"),
@@ -145,7 +161,34 @@ _BASELINE = Option(
 _CONFIG = Option(
     "config", "the file with [tool.foothill]", lambda: "an existing TOML file", _parse_existing
 )
-OPTIONS = (*DEVICE_OPTIONS, _ALLOW, _BASELINE, _CONFIG)
+_DRY_OPTIONS = (
+    Option(
+        "dry",
+        "allocate large tensors without computing them, and say whether the job fits",
+        lambda: "1 or 0",
+        _parse_switch,
+        is_switch=True,
+    ),
+    Option(
+        "dry_above",
+        "the size from which a dry run does not compute a tensor",
+        lambda: "a size of at least 1 byte, such as 1MiB or 64k",
+        _parse_size,
+    ),
+    Option(
+        "world_size",
+        "the ranks that the one process of a dry run stands for",
+        lambda: f"a whole number from 1 to {_MAX_WORLD_SIZE}",
+        lambda text: _parse_count(text, 1),
+    ),
+    Option(
+        "rank",
+        "which of those ranks runs",
+        lambda: "a whole number below --world-size",
+        lambda text: _parse_count(text, 0),
+    ),
+)
+OPTIONS = (*DEVICE_OPTIONS, *_DRY_OPTIONS, _ALLOW, _BASELINE, _CONFIG)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,11 +205,15 @@ class Options:
     allow: str | None = None
     baseline: str | None = None
     config: str | None = None
+    dry: bool = False
+    dry_above: int = 1 << 20
+    world_size: int | None = None
+    rank: int = 0
 
     @property
     def gathers_findings(self) -> bool:
         """Whether the run ends with something to do about its findings."""
-        return self.report is not None or self.baseline is not None
+        return self.report is not None or self.baseline is not None or self.dry
 
     @property
     def card_memory(self) -> int:
@@ -186,7 +233,7 @@ def with_project_file(given: Mapping[str, object]) -> dict[str, object]:
 def _from_user(option: Option, given: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     """Where the option is set and to what: the flag first, then the variable."""
     if (raw := given.get(option.name)) is not None:
-        yield f"--{option.name}", raw
+        yield option.flag, raw
     if text := os.environ.get(option.variable, "").strip():
         yield option.variable, text
 
@@ -250,4 +297,22 @@ def resolve(given: Mapping[str, object] | None = None) -> Options:
                 )
     if "baseline" in values:  # The run goes on, and is judged at its end.
         values |= {check: "warn" for check in _CHECKS if values.get(check) != "off"}
+    _check_dry_run(values, sources, in_file)
     return Options(**values)
+
+
+def _check_dry_run(
+    values: dict[str, Any], sources: Mapping[str, str], in_file: Mapping[str, tuple[str, object]]
+) -> None:
+    """Refuses the dry run's options where they make no sense together."""
+    if not values.get("dry"):
+        for name in ("world_size", "rank"):
+            # A project's file may describe the cluster for its dry runs, and serve other runs too.
+            if values.pop(name, None) is not None and sources[name] != in_file.get(name, ("",))[0]:
+                raise OptionError(f"{sources[name]} needs --dry: absent ranks compute nothing")
+    elif values.get("driver") == "cann":
+        raise OptionError(f"{sources['dry']} needs the emulator, and the driver is cann")
+    elif values.get("rank", 0) >= values.get("world_size", 1):
+        raise OptionError(
+            f"{sources['rank']} is {values['rank']}, and needs a --world-size above that"
+        )

@@ -11,7 +11,7 @@ from foothill._base import options
 from foothill._cli import api_lookup, info, launch, patch_list
 from foothill._startup import activation
 
-_UNSET = {"memory": "the chip's", "config": "the nearest pyproject.toml"}
+_UNSET = {"memory": "the chip's", "rank": "0", "config": "the nearest pyproject.toml"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,8 +45,12 @@ def _parser() -> argparse.ArgumentParser:
     defaults = options.Options()
     for option in options.OPTIONS:
         default = getattr(defaults, option.name) or _UNSET.get(option.name, "none")
+        if option.is_switch:
+            meaning = f"{option.meaning} (or set {option.variable}=1)"
+            shared.add_argument(option.flag, action="store_true", default=None, help=meaning)
+            continue
         shared.add_argument(
-            f"--{option.name}",
+            option.flag,
             action="append" if option.name == "allow" else "store",
             help=f"{option.meaning}: {option.accepts()} (default: {option.variable}, or {default})",
         )

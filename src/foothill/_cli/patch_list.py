@@ -13,6 +13,8 @@ _DECLARING_MODULES = (
     "foothill._startup.backend",
     "foothill.npu._patches",
     "foothill.distributed._patches",
+    "foothill.distributed.standing_rank",
+    "foothill.sizing.patches",
     "foothill.compiler.patches",
     "foothill.compiler.in_place",
     "foothill.triton.patches",

@@ -37,12 +37,31 @@ def environment(given: Mapping[str, object]) -> dict[str, str]:
     for option in options.OPTIONS:
         if given.get(option.name) is not None:
             value = getattr(resolved, option.name)
+            value = int(value) if option.is_switch else value
             variables[option.variable] = "" if value is None else str(value)
-    # A new report, or a new baseline, must not use an outer run's journals.
-    for name in ("FOOTHILL_REPORT", "FOOTHILL_BASELINE"):
+    if resolved.world_size is not None:
+        variables |= _launcher_variables(resolved.world_size, resolved.rank, resolved.devices)
+    # A new report, baseline or dry run must not use an outer run's journals.
+    for name in ("FOOTHILL_REPORT", "FOOTHILL_BASELINE", "FOOTHILL_DRY"):
         if variables.get(name) not in (None, os.environ.get(name)):
             variables[collection.JOURNALS] = ""
     return variables
+
+
+def _launcher_variables(world_size: int, rank: int, devices: int) -> dict[str, str]:
+    """What torchrun would give that rank, on machines of so many cards."""
+    per_machine = max(1, min(devices, world_size))
+    numbers = {
+        "WORLD_SIZE": world_size,
+        "RANK": rank,
+        "LOCAL_WORLD_SIZE": per_machine,
+        "LOCAL_RANK": rank % per_machine,
+        "GROUP_WORLD_SIZE": -(-world_size // per_machine),
+        "GROUP_RANK": rank // per_machine,
+    }
+    # Programs insist on these two. Nothing listens there, and nothing connects.
+    master = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
+    return master | {name: str(number) for name, number in numbers.items()}
 
 
 def site_folders() -> list[str]:

@@ -66,6 +66,8 @@ def install(options: Options, variables: Mapping[str, str] | None = None) -> Non
     if _installed is None:
         _register()
     _configure_checks(options)
+    if options.dry:
+        _start_dry_run(options)
     _installed = options
 
 
@@ -98,18 +100,23 @@ def _check_process() -> None:
 def _check_change(old: Options, new: Options) -> None:
     from foothill import _C
 
+    if (old.dry and not new.dry) or (old.world_size and not new.world_size):
+        raise OptionError("a dry run cannot be undone. Start a new process.")
     if _C.is_initialized() or _C.in_bad_fork() or _C.backward_has_run():
         before, after = dataclasses.asdict(old), dataclasses.asdict(new)
         name = next(name for name in before if before[name] != after[name])
         raise OptionError(
-            f"--{name} cannot change from {before[name]} to {after[name]} once the device has "
-            "been used or a backward pass has run. Set it earlier, or in a new process."
+            f"--{name.replace('_', '-')} cannot change from {before[name]} to {after[name]} "
+            "once the device has been used or a backward pass has run. "
+            "Set it earlier, or in a new process."
         )
 
 
 def _configure(options: Options) -> None:
     from foothill import _C
 
+    # Before the emulator is made, which asks.
+    _C.configure_dry_run(options.dry * options.dry_above, options.dry and options.limits == "warn")
     if options.driver == "cann":
         _C.use_cann()
     else:
@@ -126,6 +133,15 @@ def _configure_checks(options: Options) -> None:
     _allowances.extend(allowance.allow_all(options.allow or ""))
     start_journal(options)
     last_races.report_at_exit()
+
+
+def _start_dry_run(options: Options) -> None:
+    from foothill.distributed import standing_rank
+    from foothill.sizing import patches as sizing_patches
+
+    sizing_patches.start(collection.journal_folder(options))
+    if options.world_size is not None:
+        standing_rank.start()
 
 
 def start_journal(options: Options) -> None:

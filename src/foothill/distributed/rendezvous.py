@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store
 
 # Of these entries and of the messages in csrc/distributed. Ranks of another version do not meet.
-_PROTOCOL = "hccl-1"
+_PROTOCOL = "hccl-2"
 _LONGEST_PAUSE = 0.05
 
 

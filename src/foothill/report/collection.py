@@ -39,6 +39,10 @@ class Collection:
             raise OptionError(f"{user} needs room in TMPDIR: {error}") from None
         self._process = os.getpid()
         os.environ[JOURNALS] = str(self._folder)
+        if options.dry:
+            from foothill.report import sizing
+
+            print(sizing.notice(options), file=sys.stderr, flush=True)
 
     def finish(self, exit_code: int | None = None) -> bool:
         """Writes the report, and prints any new fault. False if the run should fail for either."""
@@ -49,6 +53,10 @@ class Collection:
             return True
         report = _gather(self._folder, self._options, self._command, exit_code, self._baseline)
         shutil.rmtree(self._folder, ignore_errors=True)
+        if self._options.dry:
+            from foothill.report import sizing
+
+            print(*sizing.lines(report), sep="\n", file=sys.stderr)
         written = self._options.report is None or _write(report, Path(self._options.report))
         nothing_new = self._baseline is None or _print_new_faults(report, self._options.baseline)
         return written and nothing_new and report["complete"]
@@ -92,10 +100,12 @@ def _gather(
     exit_code: int | None,
     baseline: Baseline | None,
 ) -> dict[str, Any]:
-    from foothill.report import journals, summary
+    from foothill.report import journals, sizing, summary
 
     complete = (folder / _COMPLETE).exists()
     report = summary.summarise(journals.read(folder), options, command, exit_code, complete)
+    if options.dry:
+        report["dry"] = sizing.summarise(folder, options, report["memory"])
     if baseline is not None:
         baseline.mark_new(report)
     return report
@@ -112,7 +122,7 @@ def _write(report: Mapping[str, Any], path: Path) -> bool:
         print(pages.render(report, ".md"), file=sys.stderr)
         print(f"foothill: cannot write {path}: {error.strerror}", file=sys.stderr)
         return False
-    counts = ", ".join(f"{key} {len(report[key])}" for key, *_ in pages.SECTIONS)
+    counts = ", ".join(f"{key} {len(report[key])}" for key, *_ in pages.SECTIONS if key in report)
     if unjudged := sum(calls["count"] for calls in report["unjudged"]):
         counts += f", unjudged calls {unjudged}"
     print(f"foothill: wrote {path} ({counts})", file=sys.stderr)

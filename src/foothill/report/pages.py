@@ -11,7 +11,8 @@ from typing import Any
 
 import jinja2
 
-from foothill.report import sarif
+from foothill._base.sizes import format_size
+from foothill.report import sarif, sizing
 
 # The key in the report, a title, and what the reader should make of it.
 SECTIONS = (
@@ -26,6 +27,12 @@ SECTIONS = (
         "The vendor does not list these dtypes for these ops. Most work.",
     ),
     ("synchronizations", "Host synchronisations", "Here the host waits for the card."),
+    (
+        "uncomputed",
+        "Uncomputed values",
+        "These lines used stand-ins. With true values, the program may go another way.",
+    ),
+    ("computed", "Computed in full", "These large ops cost the dry run time and host memory."),
 )
 _MOST_PLOTS = 16
 _PLOT_WIDTH, _PLOT_HEIGHT = 800, 120
@@ -44,25 +51,28 @@ def render(report: Mapping[str, Any], suffix: str) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"size": _size, "code": _code, "steps": _steps, "shell": shlex.join}
+    environment.filters |= {
+        "size": format_size,
+        "code": _code,
+        "steps": _steps,
+        "stacked": _stacked,
+        "shell": shlex.join,
+    }
     template = environment.get_template("report.md" if suffix == ".md" else "report.html")
     return template.render(
         report=report,
-        # Older reports have no list of known races.
-        sections=[each for each in SECTIONS if each[0] != "known" or report.get("known")],
+        sizing=sizing,
+        # Older reports have no list of known races, and only a dry run has the last two.
+        sections=[
+            each
+            for each in SECTIONS
+            if each[0] in report and (report[each[0]] or each[0] not in ("known", "computed"))
+        ],
         unchecked=[name for name, mode in report["settings"].items() if mode == "off"],
         most_plots=_MOST_PLOTS,
         width=_PLOT_WIDTH,
         height=_PLOT_HEIGHT,
     )
-
-
-def _size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB"):
-        if count < 1024:
-            return f"{count:.4g} {unit}"
-        count /= 1024
-    return f"{count:.2f} GiB"
 
 
 def _code(text: object) -> str:
@@ -82,3 +92,11 @@ def _steps(samples: Sequence[Sequence[float]], column: int, top: float) -> str:
         for sample in samples
     ]
     return f"M0 {_PLOT_HEIGHT}{''.join(moves)}H{_PLOT_WIDTH}V{_PLOT_HEIGHT}Z"
+
+
+def _stacked(timeline: Sequence[Sequence[int]], column: int, top: float) -> str:
+    """The same for a dry run's columns up to this one, added up. The last is a total already."""
+    heights = [
+        point[-1] if column == len(point) - 1 else sum(point[: column + 1]) for point in timeline
+    ]
+    return _steps(list(enumerate(heights)), 1, top)

@@ -28,6 +28,7 @@ _LISTS = {
     "op": "unverified",
     "synchronization": "synchronizations",
 }
+_LISTS_OF_A_DRY_RUN = {"uncomputed": "uncomputed", "computed": "computed"}
 
 
 def summarise(
@@ -50,7 +51,7 @@ def summarise(
         "processes": len({record.process for record in everything}),
         **{
             name: _findings(entry for entry in entries if entry.kind == kind and _matters(entry))
-            for kind, name in _LISTS.items()
+            for kind, name in (_LISTS | (_LISTS_OF_A_DRY_RUN if options.dry else {})).items()
         },
         "unjudged": _unjudged(entry for entry in entries if entry.kind == "unjudged"),
         "memory": _memory([record for record in everything if isinstance(record, Sample)]),
@@ -84,7 +85,7 @@ def _findings(entries: Iterable[Entry]) -> list[dict[str, Any]]:
         groups[entry.file, entry.line, entry.op, detail].append(entry)
     findings: list[dict[str, Any]] = [
         {
-            "file": _relative(file),
+            "file": relative(file),
             "line": line,
             "source": linecache.getline(file, line).strip()[:200],
             "op": op,
@@ -111,7 +112,8 @@ def _unjudged(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     return [{"reason": reason, "count": count} for reason, count in counts.most_common()]
 
 
-def _relative(file: str) -> str:
+def relative(file: str) -> str:
+    """The path from the current folder, if the file is below it."""
     with contextlib.suppress(ValueError, OSError):
         return str(Path(file).relative_to(Path.cwd()))
     return file

@@ -1,0 +1,21 @@
+"""Numbers as people read them."""
+
+from __future__ import annotations
+
+
+def format_size(count: float) -> str:
+    """A number of bytes, in the largest unit up to GiB that keeps it at 1 or more."""
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.4g} {unit}"
+        count /= 1024
+    return f"{count:.2f} GiB"
+
+
+def format_flops(count: float) -> str:
+    """A number of floating-point operations, such as "263 TFLOPs"."""
+    for prefix in ("", "k", "M", "G", "T"):
+        if count < 1000:
+            return f"{count:.4g} {prefix}FLOPs"
+        count /= 1000
+    return f"{count:.4g} PFLOPs"
