@@ -12,6 +12,7 @@
 #include "runtime/memory/keep_mapped.h"
 #include "runtime/memory/pinned.h"
 #include "runtime/memory/pools.h"
+#include "runtime/memory/settings.h"
 #include "runtime/streams/stream.h"
 
 namespace foothill::bindings {
@@ -91,7 +92,8 @@ py::dict to_dict(const runtime::SegmentSnapshot& segment) {
                   "requested_size"_a = requested,
                   "stream"_a = std::bit_cast<std::uintptr_t>(runtime::handle(segment.stream)),
                   "segment_type"_a = segment.small ? "small" : "large",
-                  "segment_pool_id"_a = segment.pool, "is_expandable"_a = false,
+                  "segment_pool_id"_a = segment.pool,
+                  "is_expandable"_a = runtime::is_expandable(segment.blocks.front().data),
                   "frames"_a = py::list(), "blocks"_a = blocks);
 }
 
@@ -169,6 +171,7 @@ void bind_memory(py::module_& module) {
   define(module, "memory_info", [](int device) {
     return runtime::allocator().getMemoryInfo(runtime::checked_device(device));
   });
+  define(module, "set_allocator_settings", &runtime::set_allocator_settings);
   define(module, "empty_cache", [] { runtime::allocator().emptyCache(); });
   define(module, "memory_fraction",
          [](int device) { return runtime::memory_fraction(runtime::checked_device(device)); });

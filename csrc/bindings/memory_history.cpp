@@ -72,8 +72,9 @@ class CallStacks {
 
 py::list history_entries() {
   // In the order of `history::Action`.
-  constexpr std::array kActions = {"alloc",         "free_requested", "free_completed",
-                                   "segment_alloc", "segment_free",   "oom"};
+  constexpr std::array kActions = {
+      "alloc",        "free_requested", "free_completed", "segment_alloc",
+      "segment_free", "segment_map",    "segment_unmap",  "oom"};
   py::list entries;
   for (const history::Entry& entry : history::entries()) {
     entries.append(py::make_tuple(kActions.at(static_cast<std::size_t>(entry.action)),

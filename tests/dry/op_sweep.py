@@ -15,6 +15,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from foothill import _C
 
 EVERYTHING_IS_COMPUTED = 1 << 50
+# It selects with a mask of its own making, which at a threshold of one byte is a stand-in.
+SHAPED_BY_STAND_INS = {"combinations"}
 
 
 def layouts(result):
@@ -66,7 +68,7 @@ def main():
                 dry = call(op, sample, 1)
             except Exception as error:
                 dry = repr(error)[:200]
-            if dry != real:
+            if dry != real and op.full_name not in SHAPED_BY_STAND_INS:
                 different.setdefault(op.full_name, f"computed {real}, dry {dry}")
     print(json.dumps({"compared": len(compared), "different": different}, indent=1))
 

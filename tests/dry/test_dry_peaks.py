@@ -16,6 +16,7 @@ def run_jobs(script, tmp_path):
     def run(options, jobs, launcher=(), env=None):
         path = tmp_path / "report.json"
         options = [*options, "--limits", "warn", "--report", path]
+        env = {"FOOTHILL_EXACT_PLACEMENT": "1"} | (env or {})
         result = script(options, *launcher, "dry_jobs.py", *jobs.split(), env=env, timeout=1800)
         report = json.loads(path.read_text())
         keys = ("file", "line", "op", "detail")

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "driver/address_space.h"
 #include "driver/emulator/pages.h"
 #include "driver/visible_devices.h"
 
@@ -21,7 +22,7 @@ Timestamp* timestamp(EventHandle event) {
   return std::bit_cast<Timestamp*>(event);
 }
 
-class Emulator final : public Driver {
+class Emulator final : public Driver, public AddressSpace {
  public:
   Emulator(Chip chip, int cards, EmulatorOptions options)
       : chip_(std::move(chip)), options_(options), used_(cards) {}
@@ -54,18 +55,38 @@ class Emulator final : public Driver {
   }
 
   void* allocate(int device, std::size_t bytes) override {
+    if (!commit(device, bytes)) {
+      return nullptr;
+    }
+    void* data = reserve_addresses(bytes);
+    if (data == nullptr) {
+      used_[device] -= bytes;
+    }
+    return data;
+  }
+
+  void* reserve_addresses(std::size_t bytes) override {
+    return map_pages(bytes, !options_.is_sparsely_used);
+  }
+
+  void release_addresses(void* data, std::size_t bytes) noexcept override {
+    unmap_pages(data, bytes);
+  }
+
+  bool commit(int device, std::size_t bytes) override {
     std::atomic<std::size_t>& used = used_.at(device);
     std::size_t before = used;
     while (options_.overcommits || bytes <= chip_.memory - before) {
       if (used.compare_exchange_weak(before, before + bytes)) {
-        void* data = map_pages(bytes, !options_.is_sparsely_used);
-        if (data == nullptr) {
-          used -= bytes;
-        }
-        return data;
+        return true;
       }
     }
-    return nullptr;
+    return false;
+  }
+
+  void decommit(int device, void* data, std::size_t bytes) noexcept override {
+    discard_pages(data, bytes);
+    used_[device] -= bytes;
   }
 
   void free(int device, void* data, std::size_t bytes) noexcept override {

@@ -60,6 +60,9 @@ void make_up_choices(const rules::OpInfo& op, Values arguments, Values results, 
     if (!was_computed || !runtime::dry::contents_of(input.storage().data()).choices) {
       by_address(last, c10::kCPU).fill_(1);
     }
+  } else if (name.find("linalg_") != std::string_view::npos && last.scalar_type() == at::kInt &&
+             op.schema.returns().back().name() == "info") {  // No matrix is singular.
+    by_address(last, c10::kCPU).zero_();
   } else if (!input.defined() || !input.is_floating_point() || input.dim() == 0) {
     return;
   } else if (name == "aten::topk" || name == "aten::sort") {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -33,16 +33,13 @@ using c10::CachingAllocator::StatArray;
 
 constexpr std::size_t kExabyte = std::size_t{1} << 60;
 
-AllocatorSettings settings_from_environment() {
-  const char* text = std::getenv("PYTORCH_NPU_ALLOC_CONF");
-  return parse_allocator_settings(text == nullptr ? "" : text);
-}
-
 struct Memory {
   std::array<std::unique_ptr<DeviceMemory>, driver::kMaxDevices> devices;
   /// Every block that is lent or allocated, by its address.
   ska::flat_hash_map<const void*, Block*> blocks;
   std::vector<MemoryObserver> observers;
+  /// Read from the environment when they are first needed.
+  std::optional<AllocatorSettings> settings;
   std::string (*describe_holders)(c10::DeviceIndex device) = nullptr;
 };
 
@@ -51,11 +48,17 @@ Memory& memory() {
   return instance;
 }
 
+/// The caller holds the lock.
+AllocatorSettings& current_settings() {
+  std::optional<AllocatorSettings>& settings = memory().settings;
+  return settings ? *settings : settings.emplace(settings_from_environment());
+}
+
 /// The caller holds the lock and has checked the index.
 DeviceMemory& memory_of(c10::DeviceIndex device) {
   auto& slot = memory().devices[device];
   if (!slot) {
-    slot = std::make_unique<DeviceMemory>(device, settings_from_environment());
+    slot = std::make_unique<DeviceMemory>(device, current_settings());
   }
   return *slot;
 }
@@ -317,6 +320,10 @@ std::vector<SegmentSnapshot> snapshot() {
     }
     const Segment* previous = nullptr;
     for (const Block* block : device->cache().blocks()) {
+      if (block->state == Block::State::kUnmapped) {  // Each mapped run shows as a segment.
+        previous = nullptr;
+        continue;
+      }
       const Segment& segment = *block->segment;
       if (std::exchange(previous, &segment) != &segment) {
         segments.push_back({.stream = segment.stream,
@@ -350,6 +357,23 @@ std::vector<LiveBlock> live_blocks(c10::DeviceIndex device) {
 
 void describe_holders_with(std::string (*describe)(c10::DeviceIndex device)) {
   memory().describe_holders = describe;
+}
+
+void set_allocator_settings(std::string_view text) {
+  const Lock lock;
+  current_settings() = changed_settings(current_settings(), text);
+  for (const auto& device : memory().devices) {
+    if (device) {
+      device->set_settings(current_settings());
+    }
+  }
+}
+
+bool is_expandable(const void* data) {
+  const Lock lock;
+  return std::ranges::any_of(memory().devices, [data](const auto& device) {
+    return device && device->cache().is_expandable(data);
+  });
 }
 
 void add_observer(MemoryObserver observer) {

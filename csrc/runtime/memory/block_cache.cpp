@@ -1,6 +1,7 @@
 #include "runtime/memory/block_cache.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_set>
 #include <utility>
 
@@ -21,10 +22,6 @@ constexpr std::size_t kSegmentGranule = 2 * kMiB;
 
 std::size_t round_up(std::size_t size, std::size_t granule) {
   return (size + granule - 1) / granule * granule;
-}
-
-std::size_t block_size(std::size_t bytes) {
-  return round_up(bytes + kPadding, kGranule);
 }
 
 void change(Stat& stat, std::int64_t amount) {
@@ -55,8 +52,28 @@ bool is_inactive(const Block* block) {
 
 }  // namespace
 
-BlockCache::BlockCache(const AllocatorSettings& settings) : settings_(settings) {
+BlockCache::BlockCache(const AllocatorSettings& settings) {
+  set_settings(settings);
+}
+
+void BlockCache::set_settings(const AllocatorSettings& settings) {
+  settings_ = settings;
   stats_.max_split_size = signed_size(settings.max_split_size);
+}
+
+std::size_t BlockCache::block_size(std::size_t bytes) const {
+  const std::size_t size = bytes + kPadding;
+  const std::size_t interval = std::bit_width(size / (2 * kMiB));
+  const std::size_t divisions =
+      settings_.divisions[std::min(interval, settings_.divisions.size() - 1)];
+  if (divisions > 1 && size > kGranule * divisions) [[unlikely]] {
+    return round_up(size, std::bit_floor(size) / divisions);
+  }
+  return round_up(size, kGranule);
+}
+
+std::size_t BlockCache::page_for(std::size_t bytes) const {
+  return block_size(bytes) <= kLargestSmallBlock ? kSmallSegment : settings_.expandable_page;
 }
 
 std::size_t BlockCache::segment_size(std::size_t bytes) const {
@@ -83,7 +100,7 @@ void BlockCache::for_each_idle_segment(c10::function_ref<bool(const Segment&)> v
   for (auto segment = segments_.begin(); segment != segments_.end();) {
     Block whole{.segment = &*segment, .data = segment->data, .size = segment->size};
     const auto found = free_list(segment->small).find(entry(whole));
-    if (found != free_list(segment->small).end() && visit(*segment)) {
+    if (segment->page == 0 && found != free_list(segment->small).end() && visit(*segment)) {
       spare_blocks_.push_back(found->block);
       erase(whole);
       count_segment(*segment, -1);
@@ -95,11 +112,39 @@ void BlockCache::for_each_idle_segment(c10::function_ref<bool(const Segment&)> v
   }
 }
 
-bool BlockCache::contains(const void* data, std::size_t bytes) const {
-  return std::ranges::any_of(segments_, [=](const Segment& segment) {
-    return data >= segment.data &&
-           static_cast<const char*>(data) + bytes <= segment.data + segment.size;
+std::vector<const Segment*> BlockCache::oversize_segments_for(std::size_t bytes, c10::Stream stream,
+                                                              PoolIndex pool) {
+  std::vector<const Segment*> idle;
+  for_each_idle_segment([&](const Segment& segment) {
+    if (segment.size >= settings_.max_split_size && segment.stream == stream &&
+        segment.pool == pool) {
+      idle.push_back(&segment);
+    }
+    return false;
   });
+  std::ranges::stable_sort(idle, {}, &Segment::size);
+  // The smallest that is enough, or else the largest ones until they are.
+  const std::size_t wanted = std::max(block_size(bytes), settings_.max_split_size);
+  if (const auto enough = std::ranges::lower_bound(idle, wanted, {}, &Segment::size);
+      enough != idle.end()) {
+    return {*enough};
+  }
+  std::vector<const Segment*> chosen;
+  for (std::size_t sum = 0; sum < wanted && !idle.empty(); idle.pop_back()) {
+    sum += chosen.emplace_back(idle.back())->size;
+  }
+  return chosen;
+}
+
+bool BlockCache::contains(const void* data, std::size_t bytes) const {
+  const char* const end = static_cast<const char*>(data) + bytes;
+  const auto encloses = [=](const Segment& segment) {
+    return data >= segment.data && end <= segment.data + segment.size;
+  };
+  const auto overlaps = [=](const auto& gap) {
+    return data < gap.second->data + gap.second->size && end > gap.second->data;
+  };
+  return std::ranges::any_of(segments_, encloses) && std::ranges::none_of(gaps_, overlaps);
 }
 
 std::vector<const Block*> BlockCache::blocks() const {
@@ -119,37 +164,74 @@ Block* BlockCache::take(std::size_t bytes, c10::Stream stream, PoolIndex pool) {
   const bool small = size <= kLargestSmallBlock;
   const Key wanted{
       .pool = pool, .stream = stream.id(), .size = size, .segment = 0, .data = nullptr};
-  const auto found = free_list(small).lower_bound({.key = wanted, .block = nullptr});
-  if (found == free_list(small).end() || found->key.pool != pool ||
-      found->key.stream != stream.id()) {
+  const auto found = choose(free_list(small), wanted);
+  if (found == free_list(small).end()) {
     return nullptr;
   }
-  Block& block = *found->block;
+  Block* block = found->block;
   const bool oversize = size >= settings_.max_split_size;
-  const bool fresh_fit = block.size == segment_size(bytes);
-  if (!fresh_fit && block.size >= (oversize ? size + settings_.max_non_split_rounding
-                                            : settings_.max_split_size)) {
+  const bool fresh_fit = block->size == segment_size(bytes);
+  if (!fresh_fit && block->size >= (oversize ? size + settings_.max_non_split_rounding
+                                             : settings_.max_split_size)) {
     return nullptr;
   }
   spare_nodes_.push_back(free_list(small).extract(found));
 
-  const std::size_t rest = block.size - size;
-  if (small ? rest >= kGranule : !oversize && rest > kLargestSmallBlock) {
-    Block& tail = new_block({.segment = block.segment,
-                             .data = block.data + size,
-                             .size = rest,
-                             .previous = &block,
-                             .next = block.next});
-    if (tail.next != nullptr) {
-      tail.next->previous = &tail;
+  if (settings_.expandable && size >= kSegmentGranule && settings_.alignment > 0) {
+    const auto offset = static_cast<std::size_t>(block->data - block->segment->data);
+    const std::size_t skipped = round_up(offset, settings_.alignment) - offset;
+    if (skipped > 0 && skipped + size <= block->size) {
+      Block& aligned = split(*block, skipped);
+      insert(*block);
+      block = &aligned;
     }
-    block.next = &tail;
-    block.size = size;
-    insert(tail);
   }
-  block.requested = bytes;
-  block.state = Block::State::kLent;
-  return &block;
+  const std::size_t rest = block->size - size;
+  if (small || settings_.expandable ? rest >= kGranule : !oversize && rest > kLargestSmallBlock) {
+    insert(split(*block, size));
+  }
+  block->requested = bytes;
+  block->state = Block::State::kLent;
+  return block;
+}
+
+BlockCache::FreeList::iterator BlockCache::choose(FreeList& list, const Key& wanted) const {
+  const auto serves = [&](FreeList::iterator entry) {
+    return entry != list.end() && entry->key.pool == wanted.pool &&
+           entry->key.stream == wanted.stream;
+  };
+  // A block that could grow counts as that large, so it is the last choice.
+  const auto reach = [](FreeList::iterator entry) {
+    const Block* const next = entry->block->next;
+    return entry->block->size +
+           (next != nullptr && next->state == Block::State::kUnmapped ? next->size : 0);
+  };
+  auto found = list.lower_bound({.key = wanted, .block = nullptr});
+  for (; serves(found); ++found) {
+    if (found->block->segment->page == 0) {
+      return found;
+    }
+    const auto next = std::next(found);
+    if (settings_.expandable && !(serves(next) && reach(next) < reach(found))) {
+      return found;
+    }
+  }
+  return list.end();
+}
+
+Block& BlockCache::split(Block& block, std::size_t size) {
+  Block& tail = new_block({.segment = block.segment,
+                           .data = block.data + size,
+                           .size = block.size - size,
+                           .state = block.state,
+                           .previous = &block,
+                           .next = block.next});
+  if (tail.next != nullptr) {
+    tail.next->previous = &tail;
+  }
+  block.next = &tail;
+  block.size = size;
+  return tail;
 }
 
 void BlockCache::allocate(Block& block) {
@@ -231,12 +313,20 @@ void BlockCache::count_segment(const Segment& segment, int sign) {
   }
 }
 
+void BlockCache::count_mapped(const Segment& segment, std::int64_t bytes) {
+  change(stats_.reserved_bytes, segment, bytes);
+  ++(bytes > 0 ? stats_.num_device_alloc : stats_.num_device_free);
+}
+
 void BlockCache::count_active(const Block& block, int sign) {
   Segment& segment = *block.segment;
   change(stats_.active, segment, sign);
   change(stats_.active_bytes, segment, sign * signed_size(block.size));
   change(stats_.requested_bytes, segment, sign * signed_size(block.requested));
 
+  if (segment.page != 0) {  // Its gaps can be unmapped, and so do not count.
+    return;
+  }
   // The inactive splits are the gaps between the active blocks of a segment that has any.
   const bool alone = segment.active_blocks == (sign > 0 ? 0U : 1U);
   segment.active_blocks += sign;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <deque>
 #include <list>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct Segment {
   /// Breaks ties between equal blocks. Addresses would, too, but differently on every run.
   std::uint64_t serial;
   std::size_t active_blocks = 0;
+  /// For an expandable segment: the step in which it is mapped. See Note [Expandable segments].
+  std::size_t page = 0;
 };
 
 struct Block {
@@ -38,6 +41,8 @@ struct Block {
     kAllocated,
     /// Freed by its owner, and still in use on another stream.
     kHeld,
+    /// Addresses of an expandable segment that have no memory behind them.
+    kUnmapped,
   };
 
   Segment* segment = nullptr;
@@ -65,6 +70,9 @@ class BlockCache {
   void add_segment(void* data, std::size_t bytes, c10::Stream stream, PoolIndex pool);
   /// Visits the segments that are entirely free, and forgets those for which `visit` says true.
   void for_each_idle_segment(c10::function_ref<bool(const Segment&)> visit);
+  /// The idle segments to release first for `bytes`, if `max_split_size_mb` keeps them whole.
+  std::vector<const Segment*> oversize_segments_for(std::size_t bytes, c10::Stream stream,
+                                                    PoolIndex pool);
   bool contains(const void* data, std::size_t bytes) const;
   /// Every block of every segment, by address.
   std::vector<const Block*> blocks() const;
@@ -75,6 +83,34 @@ class BlockCache {
   void free(Block& block);
   void recycle(Block& block);
 
+  // Note [Expandable segments]
+  // With `expandable_segments`, a stream's blocks lie in one range of addresses that is larger than
+  // the card. Pages are mapped where a block needs them, so free neighbours join whatever their
+  // history, and whole free pages can be unmapped between blocks in use.
+
+  /// The first bytes of an unmapped block.
+  struct Extension {
+    Block* gap;
+    std::size_t bytes;
+  };
+
+  /// What to map so that `take` finds a block for `bytes`. Nothing if no segment has room.
+  std::vector<Extension> extensions_for(std::size_t bytes, c10::Stream stream,
+                                        PoolIndex pool) const;
+  /// The addresses that a new segment for `bytes` needs, on a card of that capacity.
+  std::size_t expandable_size(std::size_t bytes, std::size_t capacity) const;
+  void add_expandable_segment(void* data, std::size_t size, std::size_t bytes, c10::Stream stream,
+                              PoolIndex pool);
+  void map(Extension extension);
+  /// Visits each run of whole free pages, and counts it as unmapped if `unmap` says true. Then it
+  /// forgets the segments that have no page left, after `release`.
+  void unmap_idle_pages(
+      c10::function_ref<bool(const Segment&, char* data, std::size_t bytes)> unmap,
+      c10::function_ref<void(const Segment&)> release);
+  bool is_expandable(const void* data) const;
+
+  const AllocatorSettings& settings() const { return settings_; }
+  void set_settings(const AllocatorSettings& settings);
   DeviceStats& stats() { return stats_; }
 
  private:
@@ -93,6 +129,13 @@ class BlockCache {
   };
   using FreeList = std::set<Entry>;
 
+  std::size_t block_size(std::size_t bytes) const;
+  std::size_t page_for(std::size_t bytes) const;
+  /// The free block that the vendor's allocator would choose, or the end of the list.
+  FreeList::iterator choose(FreeList& list, const Key& wanted) const;
+  /// Cuts the block after `size` bytes, and returns the rest, in the same state and in no list.
+  Block& split(Block& block, std::size_t size);
+  void count_mapped(const Segment& segment, std::int64_t bytes);
   static Entry entry(Block& block);
   FreeList& free_list(bool small) { return free_lists_[small ? 0 : 1]; }
   void insert(Block& block);
@@ -107,6 +150,8 @@ class BlockCache {
   DeviceStats stats_;
   std::list<Segment> segments_;
   std::array<FreeList, 2> free_lists_;
+  /// The unmapped blocks, by their segment's serial and their address.
+  std::map<std::pair<std::uint64_t, const char*>, Block*> gaps_;
   // Blocks and tree nodes are reused, so that a warm cache never calls malloc.
   std::deque<Block> blocks_;
   std::vector<Block*> spare_blocks_;

@@ -16,6 +16,7 @@ class DeviceMemory {
   BlockCache& cache() { return cache_; }
   HeldBlocks<Block*>& held() { return held_; }
   double fraction() const { return fraction_; }
+  void set_settings(AllocatorSettings settings);
   void set_fraction(double fraction) { fraction_ = fraction; }
 
   /// Null if that would need a new segment.
@@ -33,9 +34,16 @@ class DeviceMemory {
 
  private:
   std::size_t allowed() const;
-  bool grow(std::size_t size, c10::Stream stream, PoolIndex pool);
+  bool has_room_for(std::size_t size);
+  /// Adds what a block for `bytes` needs. Returns 0, or the size that the card had no room for.
+  std::size_t grow(std::size_t bytes, c10::Stream stream, PoolIndex pool);
+  bool add_segment(std::size_t size, c10::Stream stream, PoolIndex pool);
+  /// As `grow`, for an expandable segment.
+  std::size_t expand(std::size_t bytes, c10::Stream stream, PoolIndex pool);
+  /// Gives an idle segment back to the driver, unless something still needs it.
+  bool release(const Segment& segment);
   /// Throws, unless a dry run may go on. Then the card becomes just large enough.
-  void out_of_memory(std::size_t size);
+  void out_of_memory(std::size_t size, std::size_t missing);
   std::string out_of_memory_text(std::size_t size);
 
   c10::DeviceIndex device_;

@@ -137,6 +137,14 @@ void segment_released(c10::Stream stream, const void* data, std::size_t size) {
   if_recording([&](Log& /*log*/) { append(Action::kSegmentFree, stream, data, size, 0); });
 }
 
+void pages_mapped(c10::Stream stream, const void* data, std::size_t size) {
+  if_recording([&](Log& /*log*/) { append(Action::kSegmentMap, stream, data, size, caller); });
+}
+
+void pages_unmapped(c10::Stream stream, const void* data, std::size_t size) {
+  if_recording([&](Log& /*log*/) { append(Action::kSegmentUnmap, stream, data, size, 0); });
+}
+
 void out_of_memory(c10::Stream stream, std::size_t size, std::size_t device_free) {
   if_recording([&](Log& /*log*/) {
     append(Action::kOutOfMemory, stream, nullptr, size, caller, device_free);

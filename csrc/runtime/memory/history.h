@@ -17,6 +17,8 @@ enum class Action : std::uint8_t {
   kFreeCompleted,
   kSegmentAlloc,
   kSegmentFree,
+  kSegmentMap,
+  kSegmentUnmap,
   kOutOfMemory,
 };
 
@@ -65,6 +67,9 @@ void freed(c10::Stream stream, const void* data, std::size_t requested);
 void recycled(const void* data);
 void segment_added(c10::Stream stream, const void* data, std::size_t size);
 void segment_released(c10::Stream stream, const void* data, std::size_t size);
+/// An expandable segment has grown, or shrunk.
+void pages_mapped(c10::Stream stream, const void* data, std::size_t size);
+void pages_unmapped(c10::Stream stream, const void* data, std::size_t size);
 void out_of_memory(c10::Stream stream, std::size_t size, std::size_t device_free);
 
 }  // namespace foothill::runtime::history

@@ -2,9 +2,12 @@
 
 #include <c10/core/CPUAllocator.h>
 
+#include <cstdlib>
+#include <string_view>
 #include <utility>
 
 #include "runtime/base/immortal.h"
+#include "runtime/dry/mode.h"
 #include "runtime/memory/allocator.h"
 
 namespace foothill::runtime {
@@ -20,6 +23,16 @@ void delete_any(void* data) {
   }
 }
 
+/// A temporary can push a result into another block than a card would choose, and so move the peaks
+/// a little. Where that matters more than a copy of each result, nothing is lent.
+bool places_exactly() {
+  static const bool is_asked_for = [] {
+    const char* const value = std::getenv("FOOTHILL_EXACT_PLACEMENT");
+    return value != nullptr && std::string_view(value) == "1";
+  }();
+  return is_asked_for || dry::is_on();
+}
+
 class LendingAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(std::size_t bytes) override {
@@ -27,7 +40,7 @@ class LendingAllocator final : public c10::Allocator {
     if (!stream) {
       return original->allocate(bytes);
     }
-    if (void* data = lend(bytes, *stream)) {
+    if (void* data = places_exactly() ? nullptr : lend(bytes, *stream)) {
       return {data, data, delete_any, c10::Device(c10::kCPU)};
     }
     try {
