@@ -83,6 +83,7 @@ benchmark: develop
 	python benchmarks/suite.py
 	python benchmarks/distributed.py
 	python benchmarks/scaling.py
+	python benchmarks/dry_run.py
 	OMP_NUM_THREADS=1 foothill run -- python benchmarks/checkpointing.py
 
 benchmark-vllm: develop

@@ -50,6 +50,7 @@ nav:
   - Guides:
       - Test a library: ci.md
       - Port a script: porting.md
+      - Size a job: sizing.md
       - Run vLLM: vllm.md
       - Run PyTorch's tests: pytorch-tests.md
       - Save memory: saving-memory.md
@@ -57,6 +58,7 @@ nav:
       - Options: configuration.md
       - Findings: findings.md
       - The report: report.md
+      - The dry run: dry-run.md
       - Chips: emulation.md
       - PyTorch versions: versions.md
       - Python API: api.md

@@ -58,7 +58,9 @@ def with_trainer(size: str, **settings: Any) -> list[float]:
             **settings,
         )
         data = [{"input_ids": ids, "labels": ids}] * count
-        transformers.Trainer(llama(size), arguments, train_dataset=data, callbacks=[Clock()]).train()
+        transformers.Trainer(
+            llama(size), arguments, train_dataset=data, callbacks=[Clock()]
+        ).train()
     return ends
 
 

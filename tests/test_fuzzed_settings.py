@@ -81,11 +81,17 @@ def test_visible_devices(python):
     assert [int(count) for count in counts] == [modelled_count(text, 8) for text in texts]
 
 
+def are_divisions(text):
+    power = f"0*(?:{'|'.join(str(1 << each) for each in range(41))})"
+    item = f"(?:{power}|>):(?:{power}|0+)"
+    return re.fullmatch(rf"{power}|\[(?:{item}(?:,{item})*,?)?\]", text)
+
+
 def modelled_as_valid(text):
     grammar = {
         "max_split_size_mb": lambda v: re.fullmatch("[0-9]+", v) and 20 <= int(v) <= 2**40,
-        "page_size": lambda v: True,
-        "roundup_power2_divisions": lambda v: True,
+        "page_size": lambda v: v == "1g",
+        "roundup_power2_divisions": are_divisions,
     }
     item = r"(?:\[[^]]*\]|[^,[])*"
     text = re.sub(r"[ \t\n]", "", text)

@@ -136,7 +136,7 @@ def test_the_vendors_keys():
     counters = [*counters.split(), "num_device_free", "num_oom_rejections"]
     tensor = empty(5000)
     assert set(torch.npu.memory_stats()) == {*map(".".join, keys), *counters}
-    assert f"{torch.npu.memory_allocated(tensor.device):,}" in torch.npu.memory_summary()
+    assert "Allocated memory" in torch.npu.memory_summary(tensor.device)
 
 
 @pytest.mark.needs_torch("accelerator_memory")

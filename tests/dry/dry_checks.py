@@ -40,7 +40,14 @@ def large_work_is_allocated_and_touches_no_memory():
     large().sum()  # PyTorch loads code for the first meta kernel.
     before, allocated = resident(), torch.npu.memory_allocated()
     x = large(32768, 32768)
-    kept = [x @ x, x.t().contiguous(), x.half(), x.cpu(), x.to("npu:1"), x.untyped_storage().clone()]
+    kept = [
+        x @ x,
+        x.t().contiguous(),
+        x.half(),
+        x.cpu(),
+        x.to("npu:1"),
+        x.untyped_storage().clone(),
+    ]
     kept.append(torch.add(x, 1, out=x.new_empty(0)))
     assert [each.shape for each in (kept[0], kept[-1])] == [x.shape] * 2
     assert 22 * GIB <= torch.npu.memory_allocated() - allocated < 22.1 * GIB
@@ -104,7 +111,11 @@ def tokens_are_spread_evenly_over_experts():
         chosen = scores.softmax(-1).topk(4).indices
         routing = torch.zeros_like(scores).int().scatter(1, chosen, 1).bool()
         fused = torch_npu.npu_moe_gating_top_k_softmax(scores, k=4)[1]
-        for counts in (F.one_hot(chosen, 64).sum((0, 1)), routing.sum(0), fused.flatten().bincount()):
+        for counts in (
+            F.one_hot(chosen, 64).sum((0, 1)),
+            routing.sum(0),
+            fused.flatten().bincount(),
+        ):
             assert counts.tolist() == [tokens * 4 // 64] * 64
 
 
@@ -215,7 +226,7 @@ def nothing_uncomputed_is_saved():
     with tempfile.TemporaryDirectory() as folder:
         for name, save in savers.items():
             save(Path(folder, name))
-        assert os.listdir(folder) == []
+        assert list(Path(folder).iterdir()) == []
         with Path(folder, "g.pt").open("wb") as stream:
             torch.save(weight, stream)
         with pytest.raises(pickle.UnpicklingError):
@@ -249,7 +260,10 @@ def an_earlier_checkpoint_is_left_alone():
 def loading_weights_reads_only_the_small_ones():
     from safetensors.torch import load_file
 
-    folder, models = Path(sys.argv[1]), [torch.nn.Linear(4096, 4096, device=d) for d in ("npu", "cpu")]
+    folder, models = (
+        Path(sys.argv[1]),
+        [torch.nn.Linear(4096, 4096, device=d) for d in ("npu", "cpu")],
+    )
     before = resident()
     states = [torch.load(folder / "pytorch_model.bin"), load_file(folder / "model.safetensors")]
     for state in states:

@@ -54,7 +54,9 @@ def bert():
 
     model = BertForMaskedLM(BertConfig(**TEXT, intermediate_size=1024))
     batch = tokens(4, 128)
-    batch["attention_mask"] = (torch.arange(128) < torch.tensor([[128], [90], [70], [9]])).to(DEVICE)
+    batch["attention_mask"] = (torch.arange(128) < torch.tensor([[128], [90], [70], [9]])).to(
+        DEVICE
+    )
     return model, model.bert.encoder.layer, batch
 
 
@@ -109,9 +111,13 @@ def foothill_checkpoint(function, hidden):
 
 def selective_checkpoint(function, hidden):
     def contexts():
-        return torch.utils.checkpoint.create_selective_checkpoint_contexts([torch.ops.aten.mm.default])
+        return torch.utils.checkpoint.create_selective_checkpoint_contexts(
+            [torch.ops.aten.mm.default]
+        )
 
-    return torch.utils.checkpoint.checkpoint(function, hidden, use_reentrant=False, context_fn=contexts)
+    return torch.utils.checkpoint.checkpoint(
+        function, hidden, use_reentrant=False, context_fn=contexts
+    )
 
 
 CHECKPOINTS = {

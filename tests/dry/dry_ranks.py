@@ -39,7 +39,14 @@ def small_collectives(device, group):
         keep("scattered", dist.reduce_scatter_tensor, values(2) * 0, values(2 * size))
         sent = list(range(1, size + 1))
         received = [sent[dist.get_rank(group)]] * size
-        keep("uneven", dist.all_to_all_single, values(sum(received)) * 0, values(sum(sent)), received, sent)
+        keep(
+            "uneven",
+            dist.all_to_all_single,
+            values(sum(received)) * 0,
+            values(sum(sent)),
+            received,
+            sent,
+        )
     objects, settings = [None] * size, [{"rate": 1}]
     dist.all_gather_object(objects, {"loss": 2}, group=group)
     dist.broadcast_object_list(settings, group=group, group_src=0)

@@ -38,7 +38,9 @@ def copy(tensor):
 
 
 def call(op, sample, threshold):
-    first, args, kwargs = tree_map_only(torch.Tensor, copy, (sample.input, sample.args, sample.kwargs))
+    first, args, kwargs = tree_map_only(
+        torch.Tensor, copy, (sample.input, sample.args, sample.kwargs)
+    )
     _C.configure_dry_run(threshold, False)
     try:
         return layouts(op(first, *args, **kwargs))

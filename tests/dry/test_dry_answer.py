@@ -41,7 +41,11 @@ def test_the_peak_is_split_by_what_holds_it(overfull):
     (card,) = report["dry"]["cards"]
     assert [card["peak_allocated"], card["peak_reserved"]] == [*map(int, result.stdout.split())]
     in_mib = {part: size // MIB for part, size in card["at_peak"].items()}
-    assert [in_mib[part] for part in ("parameters", "gradients", "optimizer_state")] == [64, 64, 128]
+    assert [in_mib[part] for part in ("parameters", "gradients", "optimizer_state")] == [
+        64,
+        64,
+        128,
+    ]
     assert sum(card["at_peak"].values()) == card["peak_reserved"]
     largest = card["lines"][0]
     assert (largest["line"], largest["tensors"], largest["bytes"] // MIB) == (7, 4, 1024)
@@ -49,11 +53,20 @@ def test_the_peak_is_split_by_what_holds_it(overfull):
     assert [step["flops"] for step in card["steps"]] == [2 * 2 * 16384 * 4096 * 4096] * 3
 
 
+def test_a_long_run_has_a_short_timeline_in_the_right_order(script, tmp_path):
+    source = "import torch; kept = [torch.empty(1, device='npu') for _ in range(5000)]"
+    assert "It fits" in script(["--dry", "--report", tmp_path / "report.json"], "-c", source).stderr
+    (card,) = json.loads((tmp_path / "report.json").read_text())["dry"]["cards"]
+    assert [point[3] for point in card["timeline"]] == list(range(8 * 512, 5001 * 512, 8 * 512))
+
+
 def test_under_limits_warn_it_goes_on_and_says_how_much_it_needs(overfull):
     result, report = overfull
     assert not report["dry"]["fits"] and report["format_version"] == 1
     assert result.stderr.count("this is a dry run") == result.stderr.count("NPU out of memory") == 1
-    assert re.search(r"does not fit: it needs 1\.\d+ GiB, \d+ MiB more than the 1\.00 GiB", result.stderr)
+    assert re.search(
+        r"does not fit: it needs 1\.\d+ GiB, \d+ MiB more than the 1\.00 GiB", result.stderr
+    )
     assert "workspace and HCCL's buffers" in result.stderr
 
 
@@ -72,11 +85,15 @@ def test_a_full_card_stops_the_run_as_ever(script, tmp_path):
     assert report["dry"]["cards"][0]["at_peak"]["gradients"] // MIB == 64
 
 
-@pytest.mark.parametrize(("exit_code", "words"), [(0, "It fits"), (3, "No answer")])
-def test_only_a_run_that_ended_well_is_said_to_fit(overfull, exit_code, words):
-    report = json.loads(json.dumps(overfull[1])) | {"exit_code": exit_code}
-    report["dry"]["cards"][0] |= {"capacity": 2048 * MIB, "fits": True}
-    assert words in pages.render(report, ".md")
+def test_a_run_that_failed_is_not_said_to_fit(python):
+    source = """
+        import foothill
+        foothill.enable(dry=True)
+        import torch
+        torch.ones(1 << 30, device="npu").no_such_method()
+    """
+    error = python(source, options=None, check=False).stderr
+    assert "No answer: the command failed. Until then, its peak was 4.00 GiB" in error
 
 
 def test_an_out_of_memory_error_names_the_largest_holders_in_any_run():

@@ -31,7 +31,9 @@ def run_jobs(script, tmp_path):
     [
         pytest.param("llama bert vit resnet unet", None, marks=slow),
         pytest.param("llama+amp bert+amp vit+amp resnet+amp unet+amp", None, marks=slow),
-        pytest.param("llama+reentrant llama+checkpoint llama+selective llama+foothill", None, marks=slow),
+        pytest.param(
+            "llama+reentrant llama+checkpoint llama+selective llama+foothill", None, marks=slow
+        ),
         pytest.param("llama bert+amp llama+checkpoint", EXPANDABLE, marks=slow),
     ],
 )

@@ -29,7 +29,9 @@ def test_in_a_dry_run(outcome, name):
 
 def test_the_report_lists_the_lines_that_used_stand_ins(outcome):
     _, report = outcome
-    found = {(each["source"], each["detail"].partition(" ")[2][:9]) for each in report["uncomputed"]}
+    found = {
+        (each["source"], each["detail"].partition(" ")[2][:9]) for each in report["uncomputed"]
+    }
     assert ("assert 0 <= x.argmax() < x.numel()", "host read") in found
     assert any("bincount" in source and kind == "shape fol" for source, kind in found)
     assert ("torch.save(large(), path)", "was saved") in found

@@ -121,6 +121,7 @@ class CardLedger {
         timeline[index] = timeline[2 * index];
         keep_higher(timeline[index], timeline[(2 * index) + 1]);
       }
+      timeline.resize(kMostPoints / 2);
       changes_per_point_ *= 2;
     }
     timeline.resize((number / changes_per_point_) + 1);

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from foothill import _C
+from foothill.npu import _memory_table
 from foothill.npu.devices import Device, _existing_index, _get_device_index
 from foothill.npu.lifecycle import init, is_initialized
 from foothill.npu.pools import MemPool, NPUPluggableAllocator, use_mem_pool  # noqa: F401
@@ -18,15 +19,6 @@ from foothill.npu.snapshots import (  # noqa: F401
     _snapshot,
     memory_snapshot,
 )
-
-_SUMMARY_ROWS = {
-    "allocated_bytes": "Allocated memory",
-    "active_bytes": "Active memory",
-    "reserved_bytes": "NPU reserved memory",
-    "inactive_split_bytes": "Non-releasable memory",
-    "allocation": "Allocations",
-    "segment": "NPU reserved segments",
-}
 
 
 def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:
@@ -76,19 +68,10 @@ def max_memory_reserved(device: Device = None) -> int:
 
 
 def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
-    """A table of a card's memory counters, for people to read. Its layout is not a card's."""
+    """A table of a card's memory counters, for people to read."""
     index = _existing_index(device)
-    stats = memory_stats_as_nested_dict(index)
-    lines = [
-        f"NPU memory summary, device ID {index}: "
-        f"{stats['num_ooms']} out of memory, {stats['num_alloc_retries']} retries",
-        f"{'':<24}{'current':>16}{'peak':>16}{'allocated':>16}{'freed':>16}",
-    ]
-    for stat, title in _SUMMARY_ROWS.items():
-        for pool in ["all"] if abbreviated else ["all", "large_pool", "small_pool"]:
-            label = title if pool == "all" else f"  {pool.replace('_', ' ')}"
-            lines.append(f"{label:<24}" + "".join(f"{n:>16,}" for n in stats[stat][pool].values()))
-    return "\n".join(lines) + "\n"
+    init()
+    return _memory_table.table(memory_stats_as_nested_dict(index), index, abbreviated)
 
 
 def reset_peak_memory_stats(device: Device = None) -> None:
@@ -152,6 +135,11 @@ def set_per_process_memory_fraction(fraction: float, device: Device = None) -> N
         raise TypeError("Invalid type for fraction argument, must be `float`")
     init()
     _C.set_memory_fraction(_get_device_index(device, optional=True), fraction)
+
+
+def _set_allocator_settings(settings: str) -> None:
+    """Changes some keys of PYTORCH_NPU_ALLOC_CONF, such as `expandable_segments`, from now on."""
+    _C.set_allocator_settings(settings)
 
 
 def get_allocator_backend() -> str:

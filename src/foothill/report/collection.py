@@ -105,7 +105,7 @@ def _gather(
     complete = (folder / _COMPLETE).exists()
     report = summary.summarise(journals.read(folder), options, command, exit_code, complete)
     if options.dry:
-        report["dry"] = sizing.summarise(folder, options, report["memory"])
+        report["dry"] = sizing.summarise(folder, options, report)
     if baseline is not None:
         baseline.mark_new(report)
     return report

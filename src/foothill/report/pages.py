@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 
-from foothill._base.sizes import format_size
+from foothill._base.display import format_size, short_path
 from foothill.report import sarif, sizing
 
 # The key in the report, a title, and what the reader should make of it.
@@ -53,6 +53,7 @@ def render(report: Mapping[str, Any], suffix: str) -> str:
     )
     environment.filters |= {
         "size": format_size,
+        "short_path": short_path,
         "code": _code,
         "steps": _steps,
         "stacked": _stacked,

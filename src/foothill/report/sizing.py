@@ -5,12 +5,13 @@ from __future__ import annotations
 import collections
 import json
 import linecache
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from foothill._base.display import format_flops, format_size, short_path
 from foothill._base.options import Options
-from foothill._base.sizes import format_flops, format_size
 from foothill.report.summary import relative
 
 # In the order of a timeline's columns. The last column is all reserved memory.
@@ -35,13 +36,11 @@ def notice(options: Options) -> str:
     )
 
 
-def summarise(
-    folder: Path, options: Options, memory: Sequence[Mapping[str, Any]]
-) -> dict[str, Any]:
-    """The report's `dry` entry. `memory` is the journals', which know the peaks of any process."""
+def summarise(folder: Path, options: Options, report: Mapping[str, Any]) -> dict[str, Any]:
+    """The report's `dry` entry. The rest of the report knows the peaks even of a killed process."""
     records = [json.loads(path.read_text()) for path in sorted(folder.glob("*.sizing"))]
     by_process = {record["process"]: record for record in records}
-    cards = {(each["process"], each["card"]): each for each in memory}
+    cards = {(each["process"], each["card"]): each for each in report["memory"]}
     for record in records:  # A card on which nothing ever fitted has no sample.
         for card in map(int, record["cards"]):
             empty = {"capacity": options.card_memory, "peak_allocated": 0, "peak_reserved": 0}
@@ -51,10 +50,13 @@ def summarise(
         for (process, card), peaks in cards.items()
     ]
     answers.sort(key=lambda card: (card["fits"], -card["peak_reserved"], card["rank"] or 0))
+    fits = all(card["fits"] for card in answers)
+    # Under `foothill.enable()` there is no exit code, but Python keeps an uncaught exception.
+    has_failed = report["exit_code"] or (report["exit_code"] is None and hasattr(sys, "last_value"))
     return {
         "above": options.dry_above,
         "world_size": options.world_size,
-        "fits": all(card["fits"] for card in answers),
+        "fits": None if fits and has_failed else fits,
         "cards": answers,
     }
 
@@ -123,7 +125,7 @@ def verdict(report: Mapping[str, Any]) -> str:
     share = (
         f"{peak} of the {capacity} of an {chip} ({card['peak_reserved'] / card['capacity']:.0%})"
     )
-    if report["exit_code"]:
+    if dry["fits"] is None:
         return f"No answer: the command failed. Until then, its peak was {share}."
     return f"It fits: the peak is {share}."
 
@@ -190,8 +192,3 @@ def lines(report: Mapping[str, Any]) -> Iterator[str]:
             more = f", and {len(places) - 3} more, which --report lists" * (len(places) > 3)
             yield f"{text}: {', '.join(places[:3])}{more}"
     yield LEFT_OUT
-
-
-def short_path(file: str) -> str:
-    """An installed package's file, from the package's name on."""
-    return file.rpartition("site-packages/")[2]

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 from foothill import _C
-from foothill._base.sizes import format_size
+from foothill._base.display import format_size, short_path
 
 _MOST_SHOWN = 6
 
@@ -84,7 +84,7 @@ def describe(device: int) -> str:
             held[roles[block].name.lower().replace("_", " ")] += size
             _C.assign_role(block, roles[block])  # In a dry run, this may be the last chance.
         else:
-            held[f"allocated at {file}:{line}" if file else "other tensors"] += size
+            held[f"allocated at {short_path(file)}:{line}" if file else "other tensors"] += size
     if not held:
         return ""
     rows = [f"{format_size(size):>13}  {holder}" for holder, size in held.most_common(_MOST_SHOWN)]

@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Sizes, counts and paths as people read them."""
 
 from __future__ import annotations
 
@@ -19,3 +19,8 @@ def format_flops(count: float) -> str:
             return f"{count:.4g} {prefix}FLOPs"
         count /= 1000
     return f"{count:.4g} PFLOPs"
+
+
+def short_path(file: str) -> str:
+    """An installed package's file, from the package's name on."""
+    return file.rpartition("site-packages/")[2]
