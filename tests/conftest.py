@@ -31,7 +31,7 @@ foothill.enable(devices=2, limits="off")
 # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-collect_ignore = ["serving"]  # They need the environment of `make test-vllm`.
+collect_ignore = ["serving", "stacks"]  # These need environments of their own.
 
 
 def pytest_runtest_setup(item):

@@ -8,6 +8,7 @@
 
 #include "bindings/bindings.h"
 #include "runtime/base/context.h"
+#include "runtime/findings/hazards.h"
 
 namespace foothill::bindings {
 namespace {
@@ -31,6 +32,7 @@ void drain_device_threads() {
   const pybind11::gil_scoped_release no_gil;
   // A new thread has none of this one's modes and hooks.
   std::async(std::launch::async, [] {
+    runtime::hazards::note_choice_of_card(0);
     for (int device = 0; device < runtime::runtime_device_count(); ++device) {
       // No elements, so that it works on a full card too.
       const at::Tensor leaf =

@@ -13,6 +13,7 @@
 #include "driver/emulator/emulator.h"
 #include "runtime/base/context.h"
 #include "runtime/dry/mode.h"
+#include "runtime/findings/hazards.h"
 #include "runtime/numerics/generator.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
@@ -86,9 +87,13 @@ void bind_device(pybind11::module_& module) {
   // The vendor's names, which other projects call and mock.
   define(module, "_npu_init", &runtime::initialize);
   define(module, "_npu_getDeviceCount", [] { return runtime::runtime_device_count(); });
-  define(module, "_npu_getDevice", []() -> int { return runtime::current_device(); });
+  define(module, "_npu_getDevice", []() -> int {
+    runtime::hazards::note_use_of_current_card("current_device");
+    return runtime::current_device();
+  });
   define(module, "_npu_setDevice", [](int device) {
     runtime::set_device(runtime::checked_device(device));
+    runtime::hazards::note_choice_of_card(runtime::current_device());
     runtime::initialize();
   });
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,6 +14,9 @@
 #include "bindings/frames.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/interpreter.h"
+#include "runtime/base/lock.h"
+#include "runtime/races/forward_sites.h"
+#include "torch_adapter/autograd.h"
 
 namespace foothill::bindings {
 namespace {
@@ -22,6 +26,24 @@ using runtime::Site;
 
 /// A site is a code object's number in its high half, and an offset into that code in its low one.
 constexpr unsigned kHalf = 32;
+/// Or it has this bit, and is otherwise the number of a `Stack`.
+constexpr std::uint64_t kIsStack = std::uint64_t{1} << 63U;
+
+struct Stack {
+  Site line = Site::kUnknown;
+  std::vector<Site> callers;
+  Site forward = Site::kUnknown;
+
+  bool operator<(const Stack& other) const {
+    return std::tie(line, callers, forward) < std::tie(other.line, other.callers, other.forward);
+  }
+};
+
+Site forward_site() {
+  const auto node = torch::autograd::get_current_node();
+  const bool is_own = node && node->thread_id() == at::RecordFunction::currentThreadId();
+  return is_own ? runtime::forward_sites::find(node->sequence_nr()) : Site::kUnknown;
+}
 
 std::string to_bytes(PyObject* name) {
   // A file name need not be valid Unicode. A page guard's handler gets here in the midst of other
@@ -32,7 +54,9 @@ std::string to_bytes(PyObject* name) {
 class Python final : public runtime::Interpreter {
  public:
   /// `errors` is the module that holds the exceptions and the warnings.
-  explicit Python(py::object errors) : errors_(std::move(errors)) {}
+  explicit Python(py::object errors)
+      : errors_(std::move(errors)),
+        standard_library_(py::str(py::module_::import("sysconfig").attr("get_path")("stdlib"))) {}
 
   /// Needs the GIL. It applies only to code that has not called an op yet.
   void skip_frames_in(std::string folder) {
@@ -42,16 +66,40 @@ class Python final : public runtime::Interpreter {
   }
 
   Site current_site() override {
-    std::uint64_t site = 0;
+    Site site = Site::kUnknown;
     for_each_frame([&](PyCodeObject* code, int offset) {
       const Code known = look_up(code);
       // If every frame is PyTorch's, as on some of its threads, the innermost is better than none.
-      if (site == 0 || !known.is_skipped) {
-        site = (std::uint64_t{known.number} << kHalf) | static_cast<std::uint32_t>(offset);
+      if (site == Site::kUnknown || !known.is_skipped) {
+        site = known.at(offset);
       }
       return !known.is_skipped;
     });
-    return Site{site};
+    return site;
+  }
+
+  Site with_callers(Site site) override {
+    if (site == Site::kUnknown || site != current_site()) {
+      return site;
+    }
+    Stack stack{.line = site, .callers = current_callers(), .forward = forward_site()};
+    const runtime::Lock lock;
+    const auto [entry, is_new] = stack_numbers_.emplace(std::move(stack), stacks_.size());
+    if (is_new) {
+      stacks_.push_back(&entry->first);
+    }
+    return Site{kIsStack | entry->second};
+  }
+
+  runtime::Callers callers(Site site) override {
+    runtime::Callers found;
+    if (const Stack* const stack = stack_of(site)) {
+      for (const Site caller : stack->callers) {
+        found.lines.push_back(locate(caller));
+      }
+      found.forward = locate(stack->forward);
+    }
+    return found;
   }
 
   runtime::SourceLine locate(Site site) override {
@@ -59,7 +107,8 @@ class Python final : public runtime::Interpreter {
       return {};
     }
     const py::gil_scoped_acquire gil;
-    const auto bits = static_cast<std::uint64_t>(site);
+    const Stack* const stack = stack_of(site);
+    const auto bits = static_cast<std::uint64_t>(stack == nullptr ? site : stack->line);
     PyCodeObject* const code = codes_[(bits >> kHalf) - 1];
     return {.file = to_bytes(code->co_filename),
             .line = PyCode_Addr2Line(code, static_cast<int>(bits)),
@@ -68,7 +117,9 @@ class Python final : public runtime::Interpreter {
 
   [[noreturn]] void raise_race(const std::string& report) override { raise("RaceError", report); }
   void warn_of_race(const std::string& report) override { warn("RaceWarning", report); }
-  [[noreturn]] void raise_limit(const std::string& text) override { raise("LimitError", text); }
+  [[noreturn]] void raise_limit(const std::string& text, bool is_value_error) override {
+    raise(is_value_error ? "LimitValueError" : "LimitError", text);
+  }
   void warn_of_limit(const std::string& text) override { warn("LimitWarning", text); }
 
   void block(c10::function_ref<void()> wait) override {
@@ -106,7 +157,54 @@ class Python final : public runtime::Interpreter {
     PyCodeObject* object = nullptr;
     std::uint32_t number = 0;
     bool is_skipped = false;
+    /// Whether it is in an installed package or the standard library, and so not the user's own.
+    bool is_installed = false;
+    /// The same for all code of one file.
+    std::size_t file = 0;
+
+    Site at(int offset) const {
+      return Site{(std::uint64_t{number} << kHalf) | static_cast<std::uint32_t>(offset)};
+    }
   };
+
+  /// Of the frames above the current site: one for each of the first few installed files, then the
+  /// first few of the user's own, and the last of those. Installed code above them is a launcher.
+  std::vector<Site> current_callers() {
+    constexpr int kMostOfAKind = 3;
+    std::vector<Site> sites;
+    std::optional<Code> inner;
+    int installed = 0;
+    int own = 0;
+    for_each_frame([&](PyCodeObject* object, int offset) {
+      const Code code = look_up(object);
+      if (code.is_skipped) {
+        return false;
+      }
+      if (inner && code.is_installed && !inner->is_installed) {
+        return true;
+      }
+      if (inner && !code.is_installed) {
+        if (++own > kMostOfAKind) {
+          sites.pop_back();
+        }
+        sites.push_back(code.at(offset));
+      } else if (inner && code.file != inner->file && ++installed <= kMostOfAKind) {
+        sites.push_back(code.at(offset));
+      }
+      inner = code;
+      return false;
+    });
+    return sites;
+  }
+
+  const Stack* stack_of(Site site) const {
+    const auto bits = static_cast<std::uint64_t>(site);
+    if (bits < kIsStack) {
+      return nullptr;
+    }
+    const runtime::Lock lock;
+    return stacks_[bits - kIsStack];
+  }
 
   /// PyTorch passes this type on unchanged, through autograd's threads too.
   [[noreturn]] static void throw_python_error() {
@@ -151,10 +249,20 @@ class Python final : public runtime::Interpreter {
     Py_INCREF(object);
     codes_.push_back(object);
     const auto number = static_cast<std::uint32_t>(codes_.size());
-    return by_object_[object] = {.object = object, .number = number, .is_skipped = is_skipped};
+    return by_object_[object] = {.object = object,
+                                 .number = number,
+                                 .is_skipped = is_skipped,
+                                 .is_installed = file.find("-packages/") != std::string::npos ||
+                                                 file.starts_with(standard_library_ + '/') ||
+                                                 file.starts_with("<frozen "),
+                                 .file = std::hash<std::string>()(file)};
   }
 
   py::object errors_;
+  std::string standard_library_;
+  // The runtime's lock guards these.
+  std::map<Stack, std::uint64_t> stack_numbers_;
+  std::vector<const Stack*> stacks_;
   // The GIL guards these.
   std::vector<std::string> skipped_folders_;
   std::vector<PyCodeObject*> codes_;

@@ -29,7 +29,8 @@ void fail_at_exit() {
 PYBIND11_MODULE(_machine, module) {
   py::class_<Family>(module, "Family")
       .def_readonly("name", &Family::name)
-      .def_readonly("has_bfloat16", &Family::has_bfloat16);
+      .def_readonly("has_bfloat16", &Family::has_bfloat16)
+      .def_readonly("unified_buffer", &Family::unified_buffer);
 
   py::class_<Chip>(module, "Chip")
       .def_readonly("name", &Chip::name)

@@ -108,6 +108,21 @@ std::optional<std::string> disagreement(const Group& group, Slot slot, const Fin
   return std::nullopt;
 }
 
+// Source: pytorch/pytorch#192757.
+std::optional<std::string> shared_card(const Group& group, const Fingerprints& calls) {
+  std::map<std::pair<std::int64_t, std::int64_t>, int> users;
+  for (const auto& [rank, call] : calls) {
+    const auto [first, is_new] = users.emplace(std::pair(call.machine, call.card), rank);
+    if (!is_new && call.card >= 0) {
+      return c10::str("Communication_Error_Ranktable_Detect(EI0015): Rank",
+                      group.members[first->second], " has the same physical device ID", call.card,
+                      " as the rank", group.members[rank],
+                      "\nGive each rank a card of its own, with torch.npu.set_device(local_rank).");
+    }
+  }
+  return std::nullopt;
+}
+
 std::string describe(const Group& group, Slot slot) {
   const auto [role, peer] = slot.channel;
   std::string text =
@@ -140,7 +155,7 @@ std::string table(const Group& group, const Fingerprints& calls,
       cells[i].resize(widths[i] == 0 ? 0 : widths[i] + 2, ' ');
       lines[rank] += cells[i];
     }
-    lines[rank] += calls.at(rank).place;
+    lines[rank] += calls.at(rank).place + calls.at(rank).callers;
   }
   const std::size_t label_width = c10::str("rank ", std::ranges::max(group.members)).size();
   std::string text;

@@ -18,6 +18,8 @@ struct Group {
   int rank;
   /// The global ranks, which are the ones that reports use.
   std::vector<int> members;
+  /// A number that the members on this process's machine share.
+  int machine = 0;
 
   int size() const { return static_cast<int>(members.size()); }
   /// "rank 2", or "ranks 2, 3 and 5", for ranks of the group.
@@ -30,6 +32,9 @@ using Fingerprints = std::map<int, Fingerprint>;
 
 /// The report, if the calls do not fit together. Every rank comes to the same one.
 std::optional<std::string> disagreement(const Group& group, Slot slot, const Fingerprints& calls);
+
+/// HCCL's error, if two of the ranks use one card.
+std::optional<std::string> shared_card(const Group& group, const Fingerprints& calls);
 
 /// "collective 3 of group 0", and the like.
 std::string describe(const Group& group, Slot slot);

@@ -242,6 +242,20 @@ void gather(Request& request, at::TensorList outputs, const at::Tensor& input, s
 void scatter(Request& request, const at::Tensor& output, at::TensorList inputs, std::int64_t root) {
   request.schedule.root = request.member(root, "root");
   check_list_at_root(request, inputs);
+  // Source: Ascend/pytorch, ProcessGroupHCCL::scatter.
+  for (std::size_t i = 0; i < inputs.size() && !request.on_host; ++i) {
+    const auto refuse = [&](const char* what, const auto& expected, const auto& got) {
+      runtime::limits::refuse_value(
+          request.schedule.name,
+          c10::str("ProcessGroupHCCL::scatter: invalid tensor ", what, " at index ", i,
+                   " (expected ", expected, ", got ", got, ')'));
+    };
+    if (inputs[i].dtype() != output.dtype()) {
+      refuse("type", output.dtype(), inputs[i].dtype());
+    } else if (inputs[i].sizes() != output.sizes()) {
+      refuse("size", output.sizes(), inputs[i].sizes());
+    }
+  }
   request.schedule.receives.push_back(
       {.peer = request.schedule.root, .span = request.write(output)});
   send_shares(request, read_each(request, inputs, Strides::kAny));

@@ -6,6 +6,7 @@
 
 #include "distributed/dry_payload.h"
 #include "distributed/message.h"
+#include "distributed/small_reduction.h"
 #include "distributed/standing_rank.h"
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
@@ -35,6 +36,14 @@ Writer message_of_kind(MessageKind kind) {
 std::string timed_out(const Group& group, Slot slot, Timeout timeout) {
   return c10::str("foothill: ", describe(group, slot), " timed out after ",
                   std::chrono::duration<double>(timeout).count(), " s");
+}
+
+std::string late(const Group& group, Slot slot, std::span<const int> ranks, Timeout allowed) {
+  return c10::str(group.names(ranks), " came more than ",
+                  std::chrono::duration<double>(allowed).count(),
+                  " s late. A card gives up by then, unless ",
+                  slot.number == 0 ? "HCCL_CONNECT_TIMEOUT" : "HCCL_EXEC_TIMEOUT",
+                  " is raised. The delay may be only that of a CPU.");
 }
 
 std::string unusable(const std::string& report) {
@@ -130,11 +139,19 @@ void Communicator::run(Slot slot, const QueuedCall& queued) {
       direct_to_sender(slot, queued);
       return;
     }
-    calls = exchange_fingerprints(slot, schedule, outbox);
+    calls = exchange_fingerprints(slot, queued, outbox);
     mailbox_.flush(outbox, schedule.timeout);
     failure = disagreement(group_, slot, calls);
     if (!failure) {
-      dry_payload::execute(schedule, calls, transport_);
+      if (std::optional<std::string> error = shared_card(group_, calls)) {
+        queued.completion->add_notice({.is_refusal = true,
+                                       .op = schedule.name,
+                                       .site = schedule.site,
+                                       .text = std::move(*error)});
+      }
+      if (!small_reduction::execute(schedule, calls)) {
+        dry_payload::execute(schedule, calls, transport_);
+      }
       queued.completion->source = slot.channel.peer;
     }
   } catch (const GroupFailure& group_failure) {
@@ -145,21 +162,34 @@ void Communicator::run(Slot slot, const QueuedCall& queued) {
   queued.completion->finish(std::move(failure));
 }
 
-Fingerprints Communicator::exchange_fingerprints(Slot slot, const Schedule& schedule,
+Fingerprints Communicator::exchange_fingerprints(Slot slot, const QueuedCall& queued,
                                                  Mailbox::Outbox& outbox) {
+  const Schedule& schedule = *queued.schedule;
   const std::vector<int> peers = peers_in(slot.channel);
   Fingerprints calls = {{group_.rank, schedule.fingerprint()}};
   calls[group_.rank].dry_verdict = dry_payload::verdict_on(schedule);
+  calls[group_.rank].machine = group_.machine;
+  calls[group_.rank].payload = small_reduction::payload_of(schedule);
   Writer message = message_of_kind(MessageKind::kCall);
   message.number(static_cast<std::int64_t>(slot.channel.role)).text(calls[group_.rank].encode());
   for (const int peer : peers) {
     mailbox_.post(peer, message.bytes(), outbox);
   }
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, schedule.timeout, [&] {
+  const auto is_over = [&] {
     const std::vector<int> awaited = absent(slot);
     return failure_ || awaited.empty() || !gone_among(awaited).empty();
-  });
+  };
+  const Timeout allowed =
+      slot.number == 0 ? schedule.hccl_timeouts.connect : schedule.hccl_timeouts.execute;
+  if (!changed_.wait_for(lock, std::min(allowed, schedule.timeout), is_over) &&
+      allowed < schedule.timeout) {
+    queued.completion->add_notice({.is_refusal = false,
+                                   .op = schedule.name,
+                                   .site = schedule.site,
+                                   .text = late(group_, slot, absent(slot), allowed)});
+    changed_.wait_for(lock, schedule.timeout - allowed, is_over);
+  }
   if (!absent(slot).empty()) {
     throw GroupFailure(describe_absence(slot, schedule));
   }
@@ -337,6 +367,11 @@ void Communicator::send_probe(Slot slot, int peer, const std::string& probe_text
   Writer message = message_of_kind(MessageKind::kProbe);
   message.number(static_cast<std::int64_t>(slot.channel.role)).number(slot.number).text(probe_text);
   send_control_message({peer}, message.bytes());
+}
+
+bool Communicator::has_probes() {
+  const std::scoped_lock lock(mutex_);
+  return !probes_.empty();
 }
 
 std::vector<std::string> Communicator::take_probes() {

@@ -57,6 +57,7 @@ class Communicator {
   void announce_refusal(const std::string& reason);
   /// Sends a peer a deadlock probe, which it drops once it makes its call for the slot.
   void send_probe(Slot slot, int peer, const std::string& probe_text);
+  bool has_probes();
   std::vector<std::string> take_probes();
 
   /// Fails the group on every rank, after the probes that have been sent so far.
@@ -88,7 +89,7 @@ class Communicator {
   };
 
   void run(Slot slot, const QueuedCall& queued);
-  Fingerprints exchange_fingerprints(Slot slot, const Schedule& schedule, Mailbox::Outbox& outbox);
+  Fingerprints exchange_fingerprints(Slot slot, const QueuedCall& queued, Mailbox::Outbox& outbox);
   void direct_to_sender(Slot slot, const QueuedCall& queued);
   std::string describe_broken_transfer(Slot slot, const Fingerprints& calls,
                                        const std::exception& error);

@@ -1,5 +1,6 @@
 #include "distributed/deadlock.h"
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -29,7 +30,7 @@ void pass_on(Communicator& communicator, const std::vector<PostedCall>& posted_c
       const std::string line =
           c10::str("  ", group.name_of(group.rank), " waits for ", group.name_of(peer), " in ",
                    schedule->fingerprint().name, " of group ", group.name, ", called at ",
-                   schedule->place, '\n');
+                   schedule->place, schedule->callers, '\n');
       const std::string trail = probe.origin.empty() ? probe.trail : probe.trail + line;
       communicator.send_probe(slot, peer, Writer().text(probe.origin).text(trail).bytes());
     }
@@ -46,16 +47,30 @@ void DeadlockDetector::note_caller() {
   }
 }
 
-void DeadlockDetector::poll(Communicator& communicator,
-                            const std::vector<PostedCall>& posted_calls) {
+bool DeadlockDetector::start_probing(Communicator& communicator,
+                                     const std::vector<PostedCall>& posted_calls) {
   if (several_callers || first_caller != std::this_thread::get_id() ||
       Clock::now() - start_ < kDelayBeforeProbing) {
-    return;
+    return false;
   }
   if (own_probe_.empty()) {
     const Group& group = communicator.group();
     own_probe_ = c10::str(group.members[group.rank], '/', ++probes_made);
     pass_on(communicator, posted_calls, {.origin = own_probe_, .trail = ""});
+  }
+  return true;
+}
+
+bool DeadlockDetector::is_awaited(Communicator& communicator,
+                                  const std::vector<PostedCall>& posted_calls) {
+  return start_probing(communicator, posted_calls) &&
+         std::ranges::any_of(Communicator::all(), &Communicator::has_probes);
+}
+
+void DeadlockDetector::poll(Communicator& communicator,
+                            const std::vector<PostedCall>& posted_calls) {
+  if (!start_probing(communicator, posted_calls)) {
+    return;
   }
   for (const std::shared_ptr<Communicator>& each : Communicator::all()) {
     for (const std::string& probe_text : each->take_probes()) {

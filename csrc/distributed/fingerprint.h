@@ -49,6 +49,8 @@ struct Fingerprint {
   std::string name;
   /// `file:line`
   std::string place;
+  /// From `runtime::describe_callers`.
+  std::string callers;
   /// Empty unless it reduces.
   std::string reduce_op;
   int root = -1;
@@ -59,6 +61,11 @@ struct Fingerprint {
   std::vector<TypedCount> received;
   /// In a dry run, what this rank makes of its tensors. See dry_payload.h.
   std::int64_t dry_verdict = 0;
+  /// The machine's number in the group, and the card's in the machine. -1 for no card.
+  std::int64_t machine = 0;
+  std::int64_t card = -1;
+  /// The values of a small reduction. See small_reduction.h.
+  std::string payload;
 
   std::string encode() const;
   static Fingerprint decode(std::string_view bytes);

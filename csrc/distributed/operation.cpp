@@ -11,6 +11,9 @@
 #include "runtime/base/immortal.h"
 #include "runtime/base/interpreter.h"
 #include "runtime/base/lock.h"
+#include "runtime/findings/hazards.h"
+#include "runtime/findings/limits.h"
+#include "runtime/streams/backlog.h"
 
 namespace foothill::distributed {
 
@@ -99,7 +102,9 @@ class Operation::Registry {
 
 std::shared_ptr<Operation> Operation::start(const std::shared_ptr<Communicator>& communicator,
                                             const Workload& workload, c10::Stream stream) {
-  DeadlockDetector::note_caller();
+  if (!runtime::backlog::is_helper()) {
+    DeadlockDetector::note_caller();
+  }
   auto operation = std::make_shared<Operation>(communicator, workload);
   const runtime::Lock lock;
   const auto after = Registry::instance().add(operation);
@@ -126,8 +131,8 @@ void Operation::drain_and_close(Communicator& communicator, Timeout timeout) {
     }
   }
   communicator.close();
-  std::erase_if(
-      own, [](const auto& each) { return each->is_settled() || each->raised_.exchange(true); });
+  std::erase_if(own,
+                [](const auto& each) { return !each->failure() || each->raised_.exchange(true); });
   if (!own.empty()) {
     TORCH_WARN("foothill: ", own.front()->title(),
                own.size() == 1 ? "" : c10::str(", and ", own.size() - 1, " later calls,"),
@@ -145,6 +150,13 @@ Operation::Operation(const std::shared_ptr<Communicator>& communicator, const Wo
       completion_(std::make_shared<Completion>(workload.schedules.size())) {}
 
 void Operation::raise_failure() {
+  for (const Notice& notice : completion_->take_notices()) {
+    if (notice.is_refusal) {
+      runtime::limits::refuse(notice.op, notice.text);
+    } else {
+      runtime::hazards::warn(notice.op, notice.text, notice.site);
+    }
+  }
   if (const std::optional<std::string> report = failure()) {
     raised_ = true;
     C10_THROW_ERROR(DistBackendError, *report);
@@ -171,21 +183,41 @@ void Operation::wait_at_most(Timeout timeout) {
                            ". The call is still pending."));
 }
 
+bool Operation::wait_a_while() {
+  // Long enough for ranks that share a few cores, yet a peer that waits in the store gets going.
+  constexpr Timeout kLongestHold = std::chrono::seconds(10);
+  DeadlockDetector detector;
+  const bool done = wait_unless(kLongestHold, [&](Communicator& communicator) {
+    return detector.is_awaited(communicator, posted_calls_);
+  });
+  abandoned_ = false;
+  return done;
+}
+
 bool Operation::wait_for(Timeout timeout) {
+  DeadlockDetector detector;
+  return wait_unless(timeout, [&](Communicator& communicator) {
+    // It is no deadlock if the wait will end by itself, or a blocked stream may yet make a call.
+    if (timeout == kForever && !runtime::backlog::can_move_without(*this)) {
+      detector.poll(communicator, posted_calls_);
+    }
+    return false;
+  });
+}
+
+bool Operation::wait_unless(Timeout timeout, c10::function_ref<bool(Communicator&)> gives_up) {
   if (is_done()) {
     return true;
   }
   runtime::initialize();  // Throws in a forked child, where the wait would never end.
   abandoned_ = true;      // Stays set if Ctrl-C ends the wait.
   const auto deadline = std::chrono::steady_clock::now() + timeout;
-  DeadlockDetector detector;
   runtime::interpreter().block([&] {
     while (!completion_->wait_for(std::min(kPollInterval, timeout)) &&
            std::chrono::steady_clock::now() < deadline) {
       runtime::interpreter().check_signals();
-      // A wait that will end by itself is no deadlock.
-      if (const auto communicator = timeout == kForever ? communicator_.lock() : nullptr) {
-        detector.poll(*communicator, posted_calls_);
+      if (const auto communicator = communicator_.lock(); communicator && gives_up(*communicator)) {
+        break;
       }
     }
   });

@@ -35,9 +35,13 @@ class Operation final : public runtime::in_flight::Job {
   Operation(const std::shared_ptr<Communicator>& communicator, const Workload& workload);
 
   bool is_done() const override { return completion_->is_done(); }
-  bool is_settled() const override { return is_done() && (raised_ || !failure()); }
+  bool is_settled() const override {
+    return is_done() && !completion_->has_notices() && (raised_ || !failure());
+  }
   void wait() override { wait_for(kForever); }
+  bool wait_a_while() override;
   void wait_quietly() const override { completion_->wait_for(kForever); }
+  /// Also reports what the card would have objected to.
   void raise_failure() override;
 
   /// Throws if the operation is still going on by then, and lets it go on.
@@ -49,6 +53,8 @@ class Operation final : public runtime::in_flight::Job {
   class Registry;
 
   bool wait_for(Timeout timeout);
+  /// Waits for the end, or until `gives_up` returns true. It is asked now and then.
+  bool wait_unless(Timeout timeout, c10::function_ref<bool(Communicator&)> gives_up);
   /// If so, the two run in the order of their start without any wait.
   bool shares_thread_with(const Operation& other) const;
   /// "all_reduce at train.py:12"

@@ -10,9 +10,12 @@
 #include "distributed/communicator.h"
 #include "distributed/standing_rank.h"
 #include "distributed/work.h"
+#include "driver/visible_devices.h"
 #include "runtime/base/context.h"
 #include "runtime/base/interpreter.h"
-#include "runtime/races/finding.h"
+#include "runtime/findings/limits.h"
+#include "runtime/findings/places.h"
+#include "runtime/streams/backlog.h"
 #include "runtime/streams/stream.h"
 
 namespace foothill::distributed {
@@ -21,21 +24,33 @@ namespace {
 /// How long pending calls may take at exit: enough for slow peers, yet a crash ends the job soon.
 constexpr Timeout kTimeoutAtExit = std::chrono::seconds(5);
 
-Group group_of(int rank, int size, const ProcessGroupHCCL::Options& options) {
+Group group_of(int rank, int size, int machine, const ProcessGroupHCCL::Options& options) {
   const std::vector<std::uint64_t>& given = options.global_ranks_in_group;
   std::vector<int> members(given.begin(), given.end());
   if (std::ssize(members) != size) {
     members.resize(size);
     std::iota(members.begin(), members.end(), 0);
   }
-  return {.name = options.group_id, .rank = rank, .members = std::move(members)};
+  return {
+      .name = options.group_id, .rank = rank, .members = std::move(members), .machine = machine};
 }
 
-const std::string& calling_line() {
-  thread_local std::unordered_map<runtime::Site, std::string> lines;
-  const runtime::Site site = runtime::interpreter().current_site();
-  const auto found = lines.find(site);
-  return found != lines.end() ? found->second : lines[site] = runtime::races::where(site);
+void set_place(Schedule& schedule) {
+  thread_local std::unordered_map<runtime::Site, std::pair<std::string, std::string>> texts;
+  const runtime::Site site =
+      runtime::interpreter().with_callers(runtime::interpreter().current_site());
+  if (!texts.contains(site)) {
+    texts[site] = {runtime::where(site), runtime::describe_callers(site, "    ")};
+  }
+  schedule.site = site;
+  std::tie(schedule.place, schedule.callers) = texts[site];
+}
+
+/// The card's number in the machine, whichever cards the process sees.
+int physical_id(c10::Device device) {
+  const std::vector<int> ids =
+      driver::visible_devices(driver::visible_devices_setting(), driver::kMaxDevices).ids;
+  return device.has_index() && device.index() < std::ssize(ids) ? ids[device.index()] : -1;
 }
 
 /// gloo has no connection from a rank to itself, so such sends and receives become one copy.
@@ -56,12 +71,18 @@ void join_own_messages(std::vector<Request>& requests) {
 
 }  // namespace
 
-ProcessGroupHCCL::ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo,
+ProcessGroupHCCL::ProcessGroupHCCL(std::function<Connection()> connect,
                                    c10::intrusive_ptr<Options> options, int rank, int size,
                                    bool on_host)
-    : torch_adapter::Backend(rank, size), options_(std::move(options)), on_host_(on_host) {
-  Group group = group_of(rank, size, *options_);
-  communicator_ = Communicator::open(std::move(group), std::move(gloo));
+    : torch_adapter::Backend(rank, size),
+      connect_(std::move(connect)),
+      options_(std::move(options)),
+      hccl_timeouts_(HcclTimeouts::read(options_->hccl_config)),
+      on_host_(on_host),
+      communicator_(open_communicator()) {
+  if (!on_host) {
+    options_->timeout = hccl_timeouts_.for_watchdog(options_->timeout);
+  }
   init();
 }
 
@@ -71,6 +92,7 @@ void ProcessGroupHCCL::check_driver() {
 }
 
 void ProcessGroupHCCL::close_all() {
+  runtime::backlog::wait_for_jobs();
   const auto deadline = std::chrono::steady_clock::now() + kTimeoutAtExit;
   for (const std::shared_ptr<Communicator>& communicator : Communicator::all()) {
     const auto left = deadline - std::chrono::steady_clock::now();
@@ -87,10 +109,13 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType 
   Request& request = requests.emplace_back(rank_, size_);
   request.on_host = on_host_;
   request.schedule.name = name;
-  request.schedule.place = calling_line();
-  timeout = timeout == c10d::kUnsetTimeout ? options_->timeout : timeout;
-  request.schedule.timeout = timeout > Timeout::zero() ? std::min(timeout, kForever) : kForever;
+  set_place(request.schedule);
+  request.schedule.timeout = timeout_of_call(timeout);
+  request.schedule.hccl_timeouts = hccl_timeouts_;
   try {
+    if (const std::optional<std::string> mistake = mistake_in(options_->hccl_config)) {
+      runtime::limits::refuse(name, *mistake);
+    }
     runtime::interpreter().relay_warnings([&] { build(request); });
   } catch (const std::exception& error) {
     const std::string_view reason = message_of(error);
@@ -106,12 +131,35 @@ ProcessGroupHCCL::Handle ProcessGroupHCCL::issue(const char* name, c10d::OpType 
   if (on_host_) {
     return standing_rank::execute_on_host(request, group->group(), type);
   }
+  // For a barrier the vendor may guess a card from the rank.
+  request.schedule.card = type == c10d::OpType::BARRIER ? -1 : physical_id(request.device);
   if (batch_) {
     batch_->requests.push_back(std::move(request));
     return {};
   }
   const c10::Stream stream = stream_for(request.device, request.schedule.channel.peer);
-  return Work::launch(group, name, type, std::move(requests), stream);
+  c10::intrusive_ptr<Work> work = Work::launch(group, name, type, std::move(requests), stream);
+  const std::scoped_lock lock(mutex_);
+  if (extension_ > Timeout::zero() && !extended_call_) {
+    extended_call_ = work;
+  }
+  return work;
+}
+
+void ProcessGroupHCCL::extend_timeout(Timeout extension) {
+  const std::scoped_lock lock(mutex_);
+  extension_ += extension;
+}
+
+Timeout ProcessGroupHCCL::timeout_of_call(Timeout asked) {
+  c10::intrusive_ptr<Work> ended;  // Before the lock, since it holds tensors.
+  const std::scoped_lock lock(mutex_);
+  if (extended_call_ && extended_call_->has_ended()) {
+    std::swap(ended, extended_call_);
+    extension_ = {};
+  }
+  const Timeout timeout = asked == c10d::kUnsetTimeout ? options_->timeout : asked;
+  return timeout > Timeout::zero() ? std::min(timeout, kForever) + extension_ : kForever;
 }
 
 void ProcessGroupHCCL::startCoalescing() {
@@ -143,6 +191,7 @@ std::uint64_t ProcessGroupHCCL::getSequenceNumberForGroup() {
 }
 
 void ProcessGroupHCCL::shutdown() {
+  runtime::backlog::wait_for_jobs();
   if (const std::shared_ptr<Communicator> group = take_communicator()) {
     runtime::interpreter().relay_warnings([&] { Operation::drain_and_close(*group, kForever); });
   }
@@ -164,8 +213,31 @@ c10::Stream ProcessGroupHCCL::stream_for(c10::Device device, int peer) {
   return streams_.at(key);
 }
 
-std::shared_ptr<Communicator> ProcessGroupHCCL::communicator() {
+c10::StreamId ProcessGroupHCCL::stream_id(int peer) {
   const std::scoped_lock lock(mutex_);
+  const auto found = streams_.find({runtime::current_device(), peer});
+  return found == streams_.end() ? -1 : found->second.id();
+}
+
+void ProcessGroupHCCL::drop_connections() {
+  abort();
+  const std::scoped_lock lock(mutex_);
+  must_reconnect_ = true;
+}
+
+std::shared_ptr<Communicator> ProcessGroupHCCL::open_communicator() {
+  auto [gloo, machine] = connect_();
+  return Communicator::open(group_of(rank_, size_, machine, *options_), std::move(gloo));
+}
+
+std::shared_ptr<Communicator> ProcessGroupHCCL::communicator() {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(must_reconnect_, false)) {
+    lock.unlock();  // Connecting takes the GIL.
+    std::shared_ptr<Communicator> opened = open_communicator();
+    lock.lock();
+    communicator_ = std::move(opened);
+  }
   TORCH_CHECK_WITH(DistBackendError, communicator_, "foothill: hccl group ", options_->group_id,
                    " has been destroyed.");
   return communicator_;
@@ -176,6 +248,7 @@ std::shared_ptr<Communicator> ProcessGroupHCCL::take_communicator() {
     return nullptr;
   }
   const std::scoped_lock lock(mutex_);
+  must_reconnect_ = false;
   return std::exchange(communicator_, nullptr);
 }
 

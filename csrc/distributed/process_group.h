@@ -3,20 +3,20 @@
 #include <c10/util/FunctionRef.h>
 
 #include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "distributed/request.h"
+#include "distributed/settings.h"
+#include "distributed/work.h"
 #include "torch_adapter/collectives.h"
 
 namespace foothill::distributed {
-
-class Communicator;
 
 /// The hccl backend: PyTorch's interface to a communicator.
 class ProcessGroupHCCL final : public torch_adapter::Backend {
@@ -24,7 +24,7 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
   using Tensors = std::vector<at::Tensor>;
   using Handle = c10::intrusive_ptr<c10d::Work>;
 
-  /// Beside the base's fields and `group_id`, these are stored and have no effect.
+  /// Beside the base's fields, `group_id` and `hccl_config`, these are stored and have no effect.
   struct Options : torch_adapter::BackendOptions<Options> {
     Options() : BackendOptions("hccl") {}
 
@@ -33,13 +33,20 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
     /// Source: Ascend/pytorch, torch_npu/csrc/distributed/ProcessGroupHCCL.cpp.
     Timeout op_timeout = std::chrono::seconds(10);
     bool is_high_priority_stream = false;
-    std::map<std::string, std::variant<std::int64_t, std::string>> hccl_config;
+    HcclConfig hccl_config;
   };
 
-  /// `gloo` has the same ranks, and is the backend's own from now on.
-  /// For a rank that stands for all, `gloo` has no other, and with `on_host` the backend takes the
-  /// place of a gloo group. See Note [A standing rank].
-  ProcessGroupHCCL(c10::intrusive_ptr<c10d::Backend> gloo, c10::intrusive_ptr<Options> options,
+  struct Connection {
+    /// It has the same ranks, and is the backend's own. For a rank that stands for all, it has no
+    /// other. See Note [A standing rank].
+    c10::intrusive_ptr<c10d::Backend> gloo;
+    /// A number that the ranks on this machine share.
+    int machine;
+  };
+
+  /// `connect` waits for the other ranks. With `on_host` the backend takes the place of a gloo
+  /// group.
+  ProcessGroupHCCL(std::function<Connection()> connect, c10::intrusive_ptr<Options> options,
                    int rank, int size, bool on_host);
   ProcessGroupHCCL(const ProcessGroupHCCL&) = delete;
   ProcessGroupHCCL& operator=(const ProcessGroupHCCL&) = delete;
@@ -55,6 +62,12 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
   c10::intrusive_ptr<c10d::Backend::Options> getBackendOptions() override { return options_; }
   c10::intrusive_ptr<Options> options() const { return options_; }
   void setTimeout(Timeout timeout) override { options_->timeout = timeout; }
+  /// Lengthens the timeout of each call, until one that was made after this has ended.
+  void extend_timeout(Timeout extension);
+  /// The id of the group's stream for a peer, or with -1 for collectives. -1 if it has none yet.
+  c10::StreamId stream_id(int peer);
+  /// Fails what is pending. The next call connects the ranks again.
+  void drop_connections();
 
   Handle allreduce(Tensors& tensors, const c10d::AllreduceOptions& opts) override;
   Handle allreduce_coalesced(Tensors& tensors,
@@ -130,15 +143,23 @@ class ProcessGroupHCCL final : public torch_adapter::Backend {
                c10::function_ref<void(Request&)> build);
   /// The group's stream for one peer's sends and receives, or with -1 for everything else.
   c10::Stream stream_for(c10::Device device, int peer);
+  Timeout timeout_of_call(Timeout asked);
+  std::shared_ptr<Communicator> open_communicator();
   std::shared_ptr<Communicator> communicator();
   std::shared_ptr<Communicator> take_communicator();
 
+  std::function<Connection()> connect_;
   c10::intrusive_ptr<Options> options_;
+  HcclTimeouts hccl_timeouts_;
   bool on_host_;
   std::optional<Batch> batch_;
 
   std::mutex mutex_;
   std::shared_ptr<Communicator> communicator_;
+  bool must_reconnect_ = false;
+  Timeout extension_{};
+  /// The first call with that extension.
+  c10::intrusive_ptr<Work> extended_call_;
   std::map<std::pair<c10::DeviceIndex, int>, c10::Stream> streams_;
   std::optional<c10::Device> last_device_;
 };

@@ -10,7 +10,9 @@
 #include "distributed/dry_payload.h"
 #include "execute/access.h"
 #include "execute/alias.h"
+#include "rules/adjustments.h"
 #include "runtime/base/context.h"
+#include "runtime/findings/hazards.h"
 #include "runtime/findings/limits.h"
 
 namespace foothill::distributed {
@@ -45,6 +47,23 @@ constexpr auto kHcclTypes = std::to_array<HcclType>({
 const HcclType* hccl_type(at::ScalarType type) {
   const auto* found = std::ranges::find(kHcclTypes, type, &HcclType::type);
   return found == kHcclTypes.end() ? nullptr : found;
+}
+
+/// HCCL's own check, which follows the vendor's. Sources: hicann/hccl, CheckReduceOp in
+/// src/ops/op_common/op_common.cc, and the page that chip/family.h names.
+bool can_reduce(const chip::Family& family, at::ScalarType type, c10d::ReduceOp::RedOpType op) {
+  const bool compares = op == c10d::ReduceOp::MIN || op == c10d::ReduceOp::MAX;
+  switch (type) {
+    case at::kShort:
+      return family.reduces_int16 && op != c10d::ReduceOp::PRODUCT &&
+             (family.compares_int16 || !compares);
+    case at::kBFloat16:
+      return family.has_bfloat16 && op != c10d::ReduceOp::PRODUCT;
+    case at::kLong:
+      return family.reduces_int64;
+    default:
+      return true;
+  }
 }
 
 template <typename List>
@@ -97,6 +116,18 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
       refuse(c10::str("Cannot use ReduceOp.", name_of(schedule.op), " with HCCL"));
     }
     const bool integral = c10::isIntegralType(type, /*includeBool=*/true);
+    const chip::Family& family = *runtime::current_chip().family;
+    if (!can_reduce(family, type, schedule.op)) {
+      refuse(c10::str("HCCL ", function, ": EI0003, reduceop is [", name_of(schedule.op),
+                      "] data type[", c10::getDtypeNames(type).first, "] not supported"));
+    }
+    if (schedule.op == ReduceOp::AVG && integral && !family.averages_integers && !on_host) {
+      runtime::hazards::warn(
+          schedule.name,
+          "This chip ends an AVG with a true division in place, which PyTorch refuses for "
+          "integers. Here the quotient is truncated. Take the SUM, and divide it.",
+          schedule.site);
+    }
     if (schedule.op == ReduceOp::PREMUL_SUM && integral) {
       refuse("PreMulSum Data type must be half, float, bfloat16 or double");
     }
@@ -113,7 +144,10 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
       dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   TORCH_CHECK(premul != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
   const at::Tensor& factor = premul->tensor_factor;
-  if (!factor.defined()) {
+  // Source: ProcessGroupHCCL.cpp reads only `double_factor`, which is then 0.
+  if (!factor.defined() ||
+      (runtime::limits::enforced() && !on_host &&
+       rules::differs(schedule.name, "A tensor as the factor of PREMUL_SUM counts as 0."))) {
     schedule.factor = at::scalar_tensor(premul->double_factor, at::kDouble);
   } else if (factor.is_cpu()) {
     schedule.factor = factor.detach().clone().squeeze();

@@ -156,12 +156,15 @@ Fingerprint Schedule::fingerprint() const {
   }
   return {.name = std::strrchr(name, ':') + 1,
           .place = place,
+          .callers = callers,
           .reduce_op = reductions.empty() ? "" : name_of(op),
           .root = root,
           .operands = operands,
           .reduced = std::move(reduced),
           .sent = counts_of(sends),
-          .received = counts_of(receives)};
+          .received = counts_of(receives),
+          .card = card,
+          .payload = {}};
 }
 
 void Schedule::execute(Transport& transport) const {

@@ -11,6 +11,7 @@
 
 #include "distributed/completion.h"
 #include "distributed/fingerprint.h"
+#include "distributed/settings.h"
 #include "execute/dry/task.h"
 
 namespace foothill::distributed {
@@ -73,8 +74,14 @@ class Peers {
 struct Schedule {
   /// "hccl::all_reduce", and so on. Must live for ever.
   const char* name = nullptr;
+  check::Site site = check::Site::kUnknown;
+  /// The site and its callers as text, for threads that may not enter Python.
   std::string place;
+  std::string callers;
   Timeout timeout{};
+  HcclTimeouts hccl_timeouts;
+  /// The card's number in its machine, or -1 for a call without tensors.
+  int card = -1;
   Channel channel;
   int root = -1;
   std::vector<TypedCount> operands;

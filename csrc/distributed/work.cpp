@@ -8,6 +8,8 @@
 
 #include "runtime/memory/allocator.h"
 #include "runtime/races/tracker.h"
+#include "runtime/streams/backlog.h"
+#include "runtime/streams/capture.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
 
@@ -27,6 +29,32 @@ runtime::NodePtr replay_of(const std::shared_ptr<Communicator>& communicator, Wo
   });
 }
 
+std::shared_ptr<Operation> start(const std::shared_ptr<Communicator>& communicator,
+                                 const Workload& workload, c10::Stream stream) {
+  std::shared_ptr<Operation> operation = Operation::start(communicator, workload, stream);
+  if (communicator->stands_for_all()) {  // It has nobody to wait for.
+    operation->wait();
+    operation->raise_failure();
+  }
+  return operation;
+}
+
+/// For a blocked stream. Unlike a graph's step, the call only starts when its turn comes.
+void queue(const std::shared_ptr<Communicator>& communicator, const char* name, Workload workload,
+           c10::Stream stream, c10::Stream caller) {
+  DeadlockDetector::note_caller();
+  runtime::backlog::add(stream, [=, workload = std::move(workload)] {
+    const runtime::races::CalledOn called_on(caller);
+    const auto run = [&](runtime::Accesses& /*revealed*/) {
+      start(communicator, workload, stream);
+    };
+    runtime::run_task(
+        stream,
+        {.name = name, .accesses = workload.accesses, .run = run, .record = {}, .starts_job = true},
+        workload.schedules.front()->site);
+  });
+}
+
 }  // namespace
 
 c10::intrusive_ptr<Work> Work::launch(const std::shared_ptr<Communicator>& communicator,
@@ -38,17 +66,12 @@ c10::intrusive_ptr<Work> Work::launch(const std::shared_ptr<Communicator>& commu
     workload.accesses.append(request.accesses);
   }
   const c10::Stream current = runtime::current_stream(stream.device_index());
-  const runtime::races::CalledOn called_on(current);
   if (current != stream) {
     runtime::Event(current).block(stream);
   }
   std::shared_ptr<Operation> operation;
   const auto run = [&](runtime::Accesses& /*revealed*/) {
-    operation = Operation::start(communicator, workload, stream);
-    if (communicator->stands_for_all()) {  // It has nobody to wait for.
-      operation->wait();
-      operation->raise_failure();
-    }
+    operation = start(communicator, workload, stream);
   };
   const auto record = [&](runtime::Accesses& /*revealed*/) {
     return replay_of(communicator, workload);
@@ -57,11 +80,17 @@ c10::intrusive_ptr<Work> Work::launch(const std::shared_ptr<Communicator>& commu
   for (const check::Access& access : workload.accesses) {
     runtime::begin_use(access.block, stream);
   }
-  runtime::submit(stream, {.name = name,
-                           .accesses = workload.accesses,
-                           .run = run,
-                           .record = record,
-                           .starts_job = true});
+  if (runtime::backlog::is_blocked(stream) && !runtime::Capture::of(stream)) {
+    queue(communicator, name, std::move(workload), stream, current);
+  } else {
+    const runtime::races::CalledOn called_on(current);
+    runtime::submit(stream, {.name = name,
+                             .accesses = workload.accesses,
+                             .run = run,
+                             .record = record,
+                             .starts_job = true,
+                             .site = workload.schedules.front()->site});
+  }
   return c10::make_intrusive<Work>(communicator->group().rank, type, stream, std::move(operation),
                                    requests);
 }

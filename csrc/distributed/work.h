@@ -18,11 +18,13 @@ class Work final : public torch_adapter::Work {
                                          const char* name, c10d::OpType type,
                                          std::vector<Request> requests, c10::Stream stream);
 
-  /// `operation` is null during a capture.
+  /// `operation` is null during a capture, and on a blocked stream.
   Work(int rank, c10d::OpType type, c10::Stream stream, std::shared_ptr<Operation> operation,
        std::span<const Request> requests);
 
   bool isCompleted() override { return end_.query(); }
+  /// The same for Foothill itself, so it orders nothing.
+  bool has_ended() const { return end_.poll(); }
   bool isSuccess() const override { return exception() == nullptr; }
   std::exception_ptr exception() const override;
   int sourceRank() const override;

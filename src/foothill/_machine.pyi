@@ -1,6 +1,7 @@
 class Family:
     name: str
     has_bfloat16: bool
+    unified_buffer: int
 
 class Chip:
     name: str

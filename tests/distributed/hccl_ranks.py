@@ -109,7 +109,6 @@ def _be_rank(job, body, rank):
                 store=dist.FileStore(str(job.folder / "store")),
                 rank=rank,
                 world_size=job.size,
-                timeout=timedelta(seconds=PATIENCE),
             )
             # Only now, since a short one must not count the time that the ranks take to start.
             backend = dist.group.WORLD._get_backend(torch.device("npu"))

@@ -47,6 +47,8 @@ def blank(*shape, dtype=torch.float32):
 def test_reductions(rank, size):
     for dtype in REDUCIBLE:
         for op, formula in FORMULAS.items():
+            if op == ReduceOp.PRODUCT and dtype in (torch.int16, torch.bfloat16):
+                continue  # The chip refuses it, as test_hccl_set_up.py checks.
             given = inputs(size, size, 5, dtype=dtype)
             expected = formula(given).to(dtype)
 
@@ -75,8 +77,9 @@ def test_bools_and_bytes_are_reduced_as_integers(rank):
     assert tensor.tolist() == [200, 100]
 
 
-@on_ranks(2)
+@on_ranks(2, limits="off")
 def test_premultiplied_sum(rank):
+    """With the limits on, a tensor as the factor counts as 0, as test_hccl_set_up.py checks."""
     for factor in 0.5 + rank, npu([0.5 + rank]):
         op = torch_npu.distributed._make_hccl_premul_sum(factor)
         dist.all_reduce(tensor := npu([2, 4]), op)

@@ -1,6 +1,7 @@
 """Ranks that disagree, die or never come get a report. A hang fails by the harness's alarm."""
 
 import os
+import re
 import signal
 import threading
 from datetime import timedelta
@@ -27,7 +28,8 @@ def test_reduce_of_float32_and_int64(rank):
     with pytest.raises(DistBackendError) as caught:
         dist.reduce(tensor, 0)
     place = f"{os.path.relpath(__file__)}:{caught.tb.tb_lineno}"
-    assert str(caught.value).replace(__file__, os.path.relpath(__file__)) == (
+    report = re.sub(r"\n +called from .*", "", str(caught.value))
+    assert report.replace(__file__, os.path.relpath(__file__)) == (
         "foothill: ranks disagree on the dtype in collective 1 of hccl group 0\n"
         f"  rank 0  reduce  4 x float32  SUM  root 0  {place}\n"
         f"  rank 1  reduce  4 x int64    SUM  root 0  {place}\n"
@@ -167,7 +169,7 @@ def test_a_rank_that_dies_in_the_middle_of_a_message_is_named(rank):
 
 @on_ranks(2, timeout=NEVER)
 def test_two_sends_that_wait_for_each_other(rank):
-    report = report_of(dist.send, npu([1]), 1 - rank)
+    report = report_of(lambda: (dist.send(npu([1]), 1 - rank), torch.npu.synchronize()))
     assert "rank 0 waits for rank 1 in send" in report
     assert "rank 1 waits for rank 0 in send" in report
 
@@ -175,7 +177,8 @@ def test_two_sends_that_wait_for_each_other(rank):
 @on_ranks(3, timeout=NEVER)
 def test_groups_that_wait_in_a_circle(rank, size):
     groups = [dist.new_group([each, (each + 1) % size]) for each in range(size)]
-    report = report_of(dist.all_reduce, npu([1]), group=groups[rank])
+    tensor = npu([1])
+    report = report_of(lambda: (dist.all_reduce(tensor, group=groups[rank]), tensor.item()))
     for each in range(size):
         assert f"rank {each} waits for rank {(each + 1) % size} in all_reduce" in report
     announce(f"{rank} has heard")

@@ -22,7 +22,7 @@ void Interpreter::warn_of_race(const std::string& report) {
   TORCH_WARN(report);
 }
 
-void Interpreter::raise_limit(const std::string& message) {
+void Interpreter::raise_limit(const std::string& message, bool /*is_value_error*/) {
   C10_THROW_ERROR(Error, message);
 }
 

@@ -3,6 +3,7 @@
 #include <c10/util/FunctionRef.h>
 
 #include <string>
+#include <vector>
 
 #include "check/record.h"
 
@@ -16,6 +17,14 @@ struct SourceLine {
   std::string function;
 };
 
+/// How the program came to a line.
+struct Callers {
+  /// A few of them, innermost first, with the user's own among them.
+  std::vector<SourceLine> lines;
+  /// In backward: the line that ran the op's forward. Otherwise its file is empty.
+  SourceLine forward;
+};
+
 /// What the runtime needs from Python. This class stands in where there is none, as in C++ tests.
 /// Every method may wait for the GIL: see Note [One lock].
 class Interpreter {
@@ -27,12 +36,17 @@ class Interpreter {
 
   /// The calling thread's innermost line outside PyTorch and Foothill.
   virtual Site current_site() { return Site::kUnknown; }
+  /// If `site` is the calling thread's line: a site that also knows the thread's callers. This
+  /// walks the stack, so it is for findings and collectives, and not for every op.
+  virtual Site with_callers(Site site) { return site; }
+  /// Empty unless the site is from `with_callers`.
+  virtual Callers callers(Site /*site*/) { return {}; }
   /// Has an empty file for an unknown site.
   virtual SourceLine locate(Site /*site*/) { return {}; }
 
   [[noreturn]] virtual void raise_race(const std::string& report);
   virtual void warn_of_race(const std::string& report);
-  [[noreturn]] virtual void raise_limit(const std::string& message);
+  [[noreturn]] virtual void raise_limit(const std::string& message, bool is_value_error);
   virtual void warn_of_limit(const std::string& message);
 
   /// Runs `wait` without the GIL, in case the thread that it waits for needs it.

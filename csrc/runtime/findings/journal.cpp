@@ -14,6 +14,7 @@
 #include <cstring>
 #include <iomanip>
 #include <map>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -23,9 +24,9 @@
 namespace foothill::runtime::journal {
 namespace {
 
-constexpr auto kKindNames =
-    std::to_array<const char*>({"refusal", "difference", "race", "fallback", "op",
-                                "synchronization", "unjudged", "known", "uncomputed", "computed"});
+constexpr auto kKindNames = std::to_array<const char*>(
+    {"refusal", "difference", "race", "fallback", "op", "synchronization", "unjudged", "known",
+     "hazard", "uncomputed", "computed"});
 
 std::string number_field(std::uint64_t number) {
   constexpr std::size_t kDigits = 20;
@@ -36,6 +37,15 @@ std::string number_field(std::uint64_t number) {
 /// As in CSV: between quotes, and with each quote doubled.
 auto text_field(std::string_view text) {
   return std::quoted(text, '"', '"');
+}
+
+/// A line of `file:line` for each place that is known.
+std::string lines_of(std::span<const SourceLine> places) {
+  std::string text;
+  for (const SourceLine& place : places) {
+    text += place.file.empty() ? "" : c10::str(place.file, ':', place.line, '\n');
+  }
+  return text;
 }
 
 class JournalFile {
@@ -167,6 +177,9 @@ void note(Kind kind, std::string_view op, std::string_view detail, Site site,
   if (!wants(kind)) {
     return;
   }
+  if (kind != Kind::kOp) {  // Those are too many.
+    site = interpreter().with_callers(site);
+  }
   Journal& journal = the_journal();
   {
     const Lock lock;
@@ -177,11 +190,13 @@ void note(Kind kind, std::string_view op, std::string_view detail, Site site,
     }
   }
   const SourceLine source = interpreter().locate(site);
+  const Callers callers = interpreter().callers(site);
   const Lock lock;
-  const std::string line =
-      c10::str(number_field(1), kKindNames.at(static_cast<std::size_t>(kind)), '\t', text_field(op),
-               '\t', text_field(source.file), '\t', source.line, '\t', text_field(detail), '\t',
-               text_field(other), '\t', text_field(journal.test), '\n');
+  const std::string line = c10::str(
+      number_field(1), kKindNames.at(static_cast<std::size_t>(kind)), '\t', text_field(op), '\t',
+      text_field(source.file), '\t', source.line, '\t', text_field(detail), '\t', text_field(other),
+      '\t', text_field(journal.test), '\t', text_field(lines_of(callers.lines)), '\t',
+      text_field(lines_of({&callers.forward, 1})), '\n');
   journal.tallies.emplace(std::tuple(site, kind, op, detail),
                           Tally{.offset = journal.file.append(line), .count = 1});
 }

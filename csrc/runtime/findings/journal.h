@@ -14,7 +14,7 @@
 /// kill loses nothing. It is CSV with tabs between the fields, and a row is an entry. The numbers
 /// at its start have a fixed width and are rewritten in place:
 ///
-///   <count> <kind> <op> <file> <line> <detail> <other access> <test>
+///   <count> <kind> <op> <file> <line> <detail> <other access> <test> <callers> <forward line>
 ///   <most allocated> <most reserved> memory <card> <capacity> <milliseconds since 1970>
 ///
 /// A process that cannot write deletes the folder's file `complete`. src/foothill/report reads it.
@@ -29,6 +29,7 @@ enum class Kind : std::uint8_t {
   kSynchronization,
   kUnjudged,
   kKnown,
+  kHazard,
   /// In a dry run: the program used a value that was not computed.
   kUncomputed,
   /// In a dry run: a large op had to be computed.

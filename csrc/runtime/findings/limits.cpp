@@ -10,6 +10,7 @@
 #include "runtime/base/lock.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
+#include "runtime/findings/places.h"
 
 namespace foothill::runtime::limits {
 namespace {
@@ -23,6 +24,27 @@ bool is_first_at(Site site, const std::string& message) {
   return warned.emplace(site, message).second;
 }
 
+void refuse_as(bool is_value_error, const char* op, const std::string& message) {
+  if (!enforced()) {
+    return;
+  }
+  const Site site = interpreter().current_site();
+  if (is_allowed(op, site)) {
+    return;
+  }
+  journal::note(journal::Kind::kRefusal, op, message, site);
+  if (limit_severity == Severity::kError) {
+    interpreter().raise_limit(c10::str(message, "\nfoothill: the chip refuses this ", op,
+                                       ". To go on and list every such call, use --limits warn.",
+                                       describe_callers(interpreter().with_callers(site))),
+                              is_value_error);
+  }
+  if (is_first_at(site, message)) {
+    interpreter().warn_of_limit(c10::str("foothill: the chip would refuse this ", op, ": ", message,
+                                         describe_callers(interpreter().with_callers(site))));
+  }
+}
+
 }  // namespace
 
 void set_severity(Severity severity) noexcept {
@@ -34,22 +56,11 @@ bool enforced() noexcept {
 }
 
 void refuse(const char* op, const std::string& message) {
-  if (!enforced()) {
-    return;
-  }
-  const Site site = interpreter().current_site();
-  if (is_allowed(op, site)) {
-    return;
-  }
-  journal::note(journal::Kind::kRefusal, op, message, site);
-  if (limit_severity == Severity::kError) {
-    interpreter().raise_limit(c10::str(message, "\nfoothill: the chip refuses this ", op,
-                                       ". To go on and list every such call, use --limits warn."));
-  }
-  if (is_first_at(site, message)) {
-    interpreter().warn_of_limit(
-        c10::str("foothill: the chip would refuse this ", op, ": ", message));
-  }
+  refuse_as(/*is_value_error=*/false, op, message);
+}
+
+void refuse_value(const char* op, const std::string& message) {
+  refuse_as(/*is_value_error=*/true, op, message);
 }
 
 void note_unjudged(std::string_view reason) {

@@ -1,7 +1,6 @@
 #include "runtime/races/finding.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 #include <tuple>
 
@@ -35,9 +34,11 @@ std::string rows(const Finding& finding, const std::string& later_actor,
   const auto& [earlier, later] = std::tie(finding.earlier, finding.later);
   const std::string earlier_actor = name(earlier.stream, finding);
   return c10::str("  ", padded(verb(earlier), verb(later)), "  ", padded(earlier.op, later.op),
-                  "  ", padded(earlier_actor, later_actor), "  ", where(earlier.site), "\n  ",
+                  "  ", padded(earlier_actor, later_actor), "  ", where(earlier.site),
+                  describe_callers(earlier.site, "    "), "\n  ",
                   padded(verb(later), verb(earlier)), "  ", padded(later.op, earlier.op), "  ",
-                  padded(later_actor, earlier_actor), "  ", later_place, '\n');
+                  padded(later_actor, earlier_actor), "  ", later_place,
+                  describe_callers(later.site, "    "), '\n');
 }
 
 std::string wait_call(const Finding& finding) {
@@ -80,19 +81,6 @@ const char* lasting_name(const std::string& op) {
   static auto& names = immortal<std::set<std::string>>();
   const Lock lock;
   return names.insert(op).first->c_str();
-}
-
-std::string where(Site site) {
-  auto [file, line, function] = interpreter().locate(site);
-  if (file.empty()) {
-    return "an unknown line";
-  }
-  std::error_code ignored;
-  const std::string here = std::filesystem::current_path(ignored).string() + '/';
-  if (here.size() > 1 && file.starts_with(here)) {
-    file.erase(0, here.size());
-  }
-  return c10::str(file, ':', line);
 }
 
 std::string describe(const Finding& finding) {

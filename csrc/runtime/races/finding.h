@@ -8,6 +8,7 @@
 
 #include "check/footprint.h"
 #include "runtime/base/interpreter.h"
+#include "runtime/findings/places.h"
 
 namespace foothill::runtime::races {
 
@@ -52,9 +53,6 @@ struct Finding {
 
 /// A copy of an op's name that lives for ever, as `Party::op` must.
 const char* lasting_name(const std::string& op);
-
-/// `file:line`, from the working directory if the file is below it.
-std::string where(Site site);
 
 /// The report: what happened, where, and the call that would have prevented it.
 std::string describe(const Finding& finding);

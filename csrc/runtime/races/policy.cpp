@@ -43,7 +43,8 @@ void set_mode(Mode mode) noexcept {
 
 std::vector<Finding> screen(std::span<const Finding> findings) {
   std::vector<Finding> passed;
-  for (const Finding& finding : findings) {
+  for (Finding finding : findings) {
+    finding.later.site = interpreter().with_callers(finding.later.site);
     const auto& [earlier, later] = std::tie(finding.earlier, finding.later);
     if (is_allowed(earlier.op, earlier.site) || is_allowed(later.op, later.site)) {
       continue;

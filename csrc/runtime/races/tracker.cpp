@@ -11,6 +11,7 @@
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
 #include "runtime/races/cpu_ops.h"
+#include "runtime/races/forward_sites.h"
 #include "runtime/races/pinned_copies.h"
 #include "runtime/races/policy.h"
 
@@ -170,6 +171,7 @@ check::Record begin_task(c10::Stream stream, const char* op,
   }
   report_outstanding();
   check::Record task{.op = op, .site = site == Site::kUnknown ? current_site() : site};
+  forward_sites::note(task.site);
   report([&] {
     const Lock lock;
     const check::StreamIndex index = tracker().index(stream);

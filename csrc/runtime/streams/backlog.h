@@ -15,12 +15,16 @@
 ///
 /// Note [A blocked stream]
 /// A task runs at once, unless its stream waits for an external event that has not been recorded,
-/// or for another stream that does. Then it queues, with its results allocated. The call that ends
-/// the wait runs the queue, checks it for races and raises its errors, so no stream needs a thread.
+/// for a collective whose peers are late, or for another stream that does. Then it queues, with its
+/// results allocated. The call that ends the wait runs the queue, checks it for races and raises
+/// its errors, so no stream needs a thread. A collective ends without such a call, and the peers
+/// may need what is queued behind it. So one helper thread runs that, for as long as there is any,
+/// and the host's next wait raises its errors.
+///
 /// Queued work knows memory by address only. While there is any, free blocks may hold its values,
 /// and the allocator neither lends, discards nor releases them.
 ///
-/// Only `any` and `is_blocked` may be called under the lock.
+/// Only `any`, `is_blocked` and `can_move_without` may be called under the lock.
 namespace foothill::runtime::backlog {
 
 /// A flag that one stream sets and others wait for. The lock guards it.
@@ -39,7 +43,7 @@ struct Signal {
 
 using SignalPtr = std::shared_ptr<Signal>;
 
-/// Whether any stream has queued work. Cheap.
+/// Whether any stream has queued work, or such work has an error to raise. Cheap.
 bool any() noexcept;
 /// Whether new work for the stream has to queue. False inside the stream's own queued work.
 bool is_blocked(c10::Stream stream);
@@ -48,6 +52,8 @@ bool is_blocked(c10::Stream stream);
 void add(c10::Stream stream, std::function<void()> work);
 /// Blocks the stream until the signal is set.
 void add_wait(c10::Stream stream, SignalPtr signal);
+/// Blocks the stream until the point's jobs have ended.
+void add_wait_for_jobs(c10::Stream stream, Signal::Point point);
 /// Sets the signal when the stream gets to it.
 void add_signal(c10::Stream stream, SignalPtr signal);
 /// The same as `add_signal`, but safe under the lock. Returns null if the stream is not blocked.
@@ -57,10 +63,19 @@ SignalPtr signal_at_end_of(c10::Stream stream);
 void wait_for(c10::Stream stream);
 void wait_for(const Signal& signal);
 
+/// Makes the host wait until no stream is blocked by a job, unless its last wait was cut short.
+void wait_for_jobs();
+
+/// Whether queued work could run while `job` is going on, and with no call from the program.
+bool can_move_without(const in_flight::Job& job);
+/// Whether the calling thread is the helper.
+bool is_helper() noexcept;
+
 /// How long the host waits for another thread to record an event.
 void set_timeout(std::chrono::milliseconds timeout);
 
-/// Throws if a stream is still blocked. For the end of the process.
+/// Throws if queued work has failed unseen, or a stream is still blocked. For the end of the
+/// process.
 void check_at_exit();
 
 }  // namespace foothill::runtime::backlog

@@ -4,6 +4,7 @@
 
 #include "runtime/base/context.h"
 #include "runtime/base/lock.h"
+#include "runtime/findings/hazards.h"
 #include "runtime/races/tracker.h"
 #include "runtime/streams/capture.h"
 #include "runtime/streams/stream.h"
@@ -44,7 +45,13 @@ void Event::block(c10::Stream stream) const {
     return;
   }
   const in_flight::Mark awaited = jobs();
-  in_flight::wait(awaited);
+  if (awaited && (is_captured() || Capture::of(stream))) {
+    in_flight::wait(awaited);
+  } else if (!in_flight::wait_a_while(awaited)) {
+    handle(stream);
+    backlog::add_wait_for_jobs(stream, {.clock = clock(), .jobs = awaited});
+    return;
+  }
   if (const auto own = capture()) {
     const Lock lock;
     own->stream_waits(stream, captured_clock_);
@@ -65,6 +72,7 @@ bool Event::query() const {
 }
 
 void Event::synchronize() const {
+  hazards::note_use_of_current_card("Event.synchronize");
   refuse_in_capture();
   if (is_queued()) {
     backlog::wait_for(*signal());

@@ -78,8 +78,18 @@ bool is_done(const Mark& mark) {
   return !mark || (mark->job->is_done() && std::ranges::all_of(jobs_up_to(mark), &Job::is_done));
 }
 
+std::vector<std::shared_ptr<Job>> unfinished(const Mark& mark) {
+  std::vector<std::shared_ptr<Job>> jobs = jobs_up_to(mark);
+  std::erase_if(jobs, [](const auto& job) { return job->is_done(); });
+  return jobs;
+}
+
 void wait(const Mark& mark) {
   std::ranges::for_each(jobs_up_to(mark), &Job::wait);
+}
+
+bool wait_a_while(const Mark& mark) {
+  return std::ranges::all_of(jobs_up_to(mark), &Job::wait_a_while);
 }
 
 void wait_quietly(const Mark& mark) {

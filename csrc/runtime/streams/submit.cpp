@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "runtime/base/context.h"
+#include "runtime/findings/hazards.h"
 #include "runtime/races/policy.h"
 #include "runtime/races/tracker.h"
 #include "runtime/streams/backlog.h"
@@ -62,8 +63,11 @@ std::uint64_t task_count() {
 void submit(c10::Stream stream, const Task& task) {
   initialize();
   adopt_thread();
+  if (stream.device_index() == 0) {
+    hazards::note_use_of_current_card(task.name);
+  }
   if (!any_is_deferred() || !defer(stream, task)) [[likely]] {
-    run_task(stream, task, Site::kUnknown);
+    run_task(stream, task, task.site);
   }
 }
 

@@ -58,6 +58,8 @@ struct Task {
   /// Whether `run` only starts a job, which keeps its own order among the stream's other jobs. See
   /// Note [Work in flight].
   bool starts_job = false;
+  /// Where it was called, if the caller has looked that up already.
+  check::Site site = check::Site::kUnknown;
 };
 
 }  // namespace foothill::runtime

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 
 def format_size(count: float) -> str:
     """A number of bytes, in the largest unit up to GiB that keeps it at 1 or more."""
@@ -24,3 +27,11 @@ def format_flops(count: float) -> str:
 def short_path(file: str) -> str:
     """An installed package's file, from the package's name on."""
     return file.rpartition("site-packages/")[2]
+
+
+def describe_stack(stack: Mapping[str, Any]) -> str:
+    """One of a finding's `stacks`, in a line."""
+    parts = [f"from {short_path(caller)}" for caller in stack["callers"]]
+    if stack["forward"]:
+        parts.append(f"in the backward of {short_path(stack['forward'])}")
+    return ", ".join(parts)

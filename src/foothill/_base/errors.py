@@ -19,6 +19,10 @@ class LimitError(RuntimeError):
     __module__ = "foothill"
 
 
+class LimitValueError(LimitError, ValueError):
+    """A `LimitError` where the card raises a ValueError."""
+
+
 class LimitWarning(UserWarning):
     """A `LimitError` under `--limits warn`, or a warning that a card itself gives."""
 

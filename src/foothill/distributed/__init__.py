@@ -59,6 +59,22 @@ def reduce_scatter_tensor_uneven(
     return _wait_unless_async(work, async_op)
 
 
+def reinit_process_group(
+    group: dist.ProcessGroup | None = None, rebuild_link: bool = True
+) -> dist.ProcessGroup | None:
+    """Makes a group that has failed usable again. All its ranks must call it.
+
+    Its next call connects them anew. Without `rebuild_link` a card resumes groups that
+    `stop_device` has suspended, and nothing happens here.
+    """
+    if not rebuild_link:
+        return None
+    group = group or _get_default_group()
+    if "hccl" in dist.get_backend(group):
+        _backend_of(group).abort_hccl_comm("reinit")
+    return group
+
+
 def _create(given: Any, options: Any) -> Any:
     # Scripts that come from CUDA pass NCCL's options, which the vendor ignores too.
     if not isinstance(options, ProcessGroupHCCL.Options):

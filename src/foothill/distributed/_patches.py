@@ -19,9 +19,10 @@ def _add_hccl() -> None:
     distributed.register()
 
 
-@PATCHES.add("torch.distributed.is_hccl_available")
-def _offer_hccl_query() -> None:
-    """Ascend code asks torch.distributed, where the vendor puts it beside `is_nccl_available`."""
+@PATCHES.add("torch.distributed.is_hccl_available", "torch.distributed.reinit_process_group")
+def _offer_the_vendors_calls() -> None:
+    """Ascend code finds these in torch.distributed, where the vendor puts them."""
+    torch.distributed.reinit_process_group = distributed.reinit_process_group  # type: ignore[attr-defined]
     torch.distributed.is_hccl_available = distributed.is_hccl_available  # type: ignore[attr-defined]
 
 

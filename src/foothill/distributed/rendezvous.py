@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store
 
 # Of these entries and of the messages in csrc/distributed. Ranks of another version do not meet.
-_PROTOCOL = "hccl-2"
+_PROTOCOL = "hccl-3"
 _LONGEST_PAUSE = 0.05
 
 
@@ -24,14 +24,19 @@ class _Entry(NamedTuple):
 
     nonce: str
     network: str
+    node: str
+    """The launcher's number for the machine, since one host may play several."""
     seen: list[str | None]
     """The nonce of each rank, as this one last read it."""
 
 
 def connect(
     store: Store, rank: int, size: int, timeout: timedelta, global_ranks: list[int]
-) -> dist.ProcessGroupGloo:
-    """Waits for every rank, and returns the gloo group that carries their hccl traffic."""
+) -> tuple[dist.ProcessGroupGloo, int]:
+    """Waits for every rank.
+
+    Returns the gloo group that carries their hccl traffic, and the first rank on this machine.
+    """
     entries = _wait_for_ranks(store, rank, size, timeout, global_ranks or list(range(size)))
     gloo: Any = dist.ProcessGroupGloo
     options = gloo._Options()
@@ -43,7 +48,9 @@ def connect(
         options._devices = [gloo.create_device(hostname="127.0.0.1")]
     else:
         options._devices = [gloo.create_default_device()]
-    return dist.ProcessGroupGloo(PrefixStore(entries[0].nonce, store), rank, size, options)
+    group = dist.ProcessGroupGloo(PrefixStore(entries[0].nonce, store), rank, size, options)
+    machines = [(entry.network, entry.node) for entry in entries]
+    return group, machines.index(machines[rank])
 
 
 def _wait_for_ranks(
@@ -55,7 +62,8 @@ def _wait_for_ranks(
     `destroy_process_group`. So an entry counts only once it echoes this rank's fresh nonce.
     """
     keys = [f"{_PROTOCOL}/{member}" for member in range(size)]
-    own = _Entry(os.urandom(8).hex(), _network(), [None] * size)
+    node = os.environ.get("GROUP_RANK") or os.environ.get("NODE_RANK", "")
+    own = _Entry(os.urandom(8).hex(), _network(), node, [None] * size)
     store.set(keys[rank], json.dumps(own))
     deadline = time.monotonic() + timeout.total_seconds()
     pause = 0.001

@@ -24,6 +24,10 @@ class Entry:
     other: str
     """For a race: the op and the line of the earlier access."""
     test: str
+    callers: str
+    """A line of `file:line` for each, innermost first."""
+    forward: str
+    """In backward: the forward's line, in the same form."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,8 +51,8 @@ def read(folder: Path) -> Iterator[Entry | Sample]:
                 allocated, reserved, card, capacity, time = map(int, fields[:2] + fields[3:])
                 yield Sample(process, card, capacity, time, allocated, reserved)
             else:
-                count, kind, op, file, number, detail, other, test = fields
-                yield Entry(process, int(count), kind, op, file, int(number), detail, other, test)
+                count, kind, op, file, number, *texts = fields
+                yield Entry(process, int(count), kind, op, file, int(number), *texts)
 
 
 def _rows(path: Path) -> Iterator[list[str]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 
-from foothill._base.display import format_size, short_path
+from foothill._base.display import describe_stack, format_size, short_path
 from foothill.report import sarif, sizing
 
 # The key in the report, a title, and what the reader should make of it.
@@ -19,6 +19,7 @@ SECTIONS = (
     ("refusals", "Refused by the chip", "These calls fail on a card."),
     ("races", "Races", "These give wrong values on a card, some of the time."),
     ("known", "Known races", "These are in another project's code, and known to do no harm."),
+    ("hazards", "Hazards", "These may fail, or waste memory, on a card."),
     ("differences", "Other results", "These run on a card, but not as on the CPU."),
     ("fallbacks", "CPU fallbacks", "The card has no kernel for these, so data goes down and up."),
     (
@@ -55,6 +56,7 @@ def render(report: Mapping[str, Any], suffix: str) -> str:
         "size": format_size,
         "short_path": short_path,
         "code": _code,
+        "stack": describe_stack,
         "steps": _steps,
         "stacked": _stacked,
         "shell": shlex.join,
@@ -67,7 +69,8 @@ def render(report: Mapping[str, Any], suffix: str) -> str:
         sections=[
             each
             for each in SECTIONS
-            if each[0] in report and (report[each[0]] or each[0] not in ("known", "computed"))
+            if each[0] in report
+            and (report[each[0]] or each[0] not in ("known", "hazards", "computed"))
         ],
         unchecked=[name for name, mode in report["settings"].items() if mode == "off"],
         most_plots=_MOST_PLOTS,

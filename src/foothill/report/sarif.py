@@ -7,8 +7,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from foothill._base.display import describe_stack
+
 # The other lists are long, and ask for no change.
-_LEVELS = {"refusals": "error", "races": "error", "differences": "warning", "fallbacks": "note"}
+_LEVELS = {
+    "refusals": "error",
+    "races": "error",
+    "hazards": "warning",
+    "differences": "warning",
+    "fallbacks": "note",
+}
 
 
 def convert(report: Mapping[str, Any], sections: Iterable[tuple[str, str, str]]) -> dict[str, Any]:
@@ -26,7 +34,7 @@ def convert(report: Mapping[str, Any], sections: Iterable[tuple[str, str, str]])
     run = {
         "tool": {"driver": {"name": "Foothill", "rules": rules}},
         "invocations": [{"executionSuccessful": report["complete"]}],
-        "results": [_result(key, finding) for key in _LEVELS for finding in report[key]],
+        "results": [_result(key, finding) for key in _LEVELS for finding in report.get(key, ())],
         "properties": {"chip": report["chip"]},
     }
     return {"version": "2.1.0", "runs": [run]}
@@ -39,6 +47,7 @@ def _literal(text: str) -> str:
 
 def _result(rule: str, finding: Mapping[str, Any]) -> dict[str, Any]:
     lines = [f"{finding['op']}: {finding['detail']}".removesuffix(": ")]
+    lines += [describe_stack(stack) for stack in finding.get("stacks", ())]
     lines += [f"In {test}" for test in finding.get("tests", ())]
     result: dict[str, Any] = {
         "ruleId": rule,

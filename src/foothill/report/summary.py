@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import itertools
 import linecache
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,12 +19,14 @@ FORMAT_VERSION = 1
 # The lists whose findings fail on a card.
 FAULTS = ("refusals", "races")
 _MOST_TESTS = 5
+_MOST_STACKS = 3
 
 # The report's lists, by the kind of entry that fills them.
 _LISTS = {
     "refusal": "refusals",
     "race": "races",
     "known": "known",
+    "hazard": "hazards",
     "difference": "differences",
     "fallback": "fallbacks",
     "op": "unverified",
@@ -92,11 +96,40 @@ def _findings(entries: Iterable[Entry]) -> list[dict[str, Any]]:
             "detail": group[0].detail,
             "count": sum(entry.count for entry in group),
             "processes": len({entry.process for entry in group}),
+            "package": _package(file),
+            "stacks": _stacks(group),
             **_tests(group),
         }
         for (file, line, op, _), group in sorted(groups.items())
     ]
     return sorted(findings, key=lambda finding: -finding["count"])
+
+
+@functools.cache
+def _package(file: str) -> str:
+    """The package that a file belongs to, or "" for the project's own."""
+    if installed := re.search(r".*/(?:site|dist)-packages/([^/]+?)(?:\.py)?(?:/|$)", file):
+        return installed[1]
+    if relative(file) != file:
+        return ""
+    packages = itertools.takewhile(lambda up: (up / "__init__.py").exists(), Path(file).parents)
+    return ["", *(folder.name for folder in packages)][-1]
+
+
+def _stacks(entries: Iterable[Entry]) -> list[dict[str, Any]]:
+    """The most frequent ways in which the program came to the line."""
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    for entry in entries:
+        if entry.callers or entry.forward:
+            counts[entry.callers, entry.forward] += entry.count
+    return [
+        {
+            "callers": [relative(caller) for caller in callers.splitlines()],
+            "forward": relative(forward.strip()) if forward else None,
+            "count": count,
+        }
+        for (callers, forward), count in counts.most_common(_MOST_STACKS)
+    ]
 
 
 def _tests(entries: Iterable[Entry]) -> dict[str, Any]:

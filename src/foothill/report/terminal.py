@@ -8,7 +8,7 @@ from typing import Any
 from foothill.report.pages import SECTIONS
 from foothill.report.summary import FAULTS
 
-_SUMMARISED = (*FAULTS, "differences", "fallbacks")
+_SUMMARISED = (*FAULTS, "hazards", "differences", "fallbacks")
 _MOST_SHOWN = 10
 
 

@@ -10,6 +10,7 @@ from foothill.distributed import (
     all_gather_into_tensor_uneven,
     is_hccl_available,
     reduce_scatter_tensor_uneven,
+    reinit_process_group,
 )
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "is_available",
     "is_hccl_available",
     "reduce_scatter_tensor_uneven",
+    "reinit_process_group",
 ]
 
 sys.modules[f"{__name__}.distributed_c10d"] = distributed_c10d
