@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-PACKAGES = ("acl", "fla_npu")
+PACKAGES = ("acl", "fla_npu", "tbe")
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +39,16 @@ def test_a_function_can_be_imported_and_raises(name):
     imported = getattr(importlib.import_module(module), function)
     with pytest.raises(NotImplementedError, match=f"foothill does not implement {name}"):
         imported(1, size=2)
+
+
+def test_the_unified_buffer_is_known_only_for_some_chips():
+    from tbe.common import platform
+
+    platform.set_current_compile_soc_info("Ascend910B4")
+    assert platform.get_soc_spec("UB_SIZE") == 192 * 1024
+    platform.set_current_compile_soc_info("Ascend310P3")
+    with pytest.raises(NotImplementedError, match="UB_SIZE is not known"):
+        platform.get_soc_spec("UB_SIZE")
 
 
 def test_a_probe_for_an_optional_function_comes_back_empty():
