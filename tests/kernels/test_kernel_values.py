@@ -140,6 +140,17 @@ def test_the_shortcuts_agree_with_tritons_own_rules():
             assert outcome(ours, x, y) == outcome(theirs, x, y), (place, kinds)
 
 
+def test_tanh_is_in_the_math_module():
+    from triton.language.math import tanh
+
+    @triton.jit
+    def formula(x, y):
+        return tanh(x) + tl.math.tanh(x)
+
+    x = torch.randn(50)
+    torch.testing.assert_close(apply(formula, x), 2 * x.tanh())
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_mathematics(dtype):
     @triton.jit

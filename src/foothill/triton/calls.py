@@ -140,8 +140,6 @@ def _attribute(owner: Any, name: str) -> Any:
             return owner.sizes
         if name == "T":
             return semantic.permute(owner, (1, 0))
-    elif owner is tl.math and name == "tanh":  # triton-ascend adds it.
-        return libdevice.FUNCTIONS[name]
     elif type(owner) is not ModuleType:
         owner = plain(owner)
         if name == "value" and not hasattr(owner, name):  # A compiled kernel has a `constexpr`.

@@ -70,6 +70,18 @@ def _add_extensions(module: Any) -> None:
     module.__getattr__ = __getattr__
 
 
+@PATCHES.add("triton.language.math.__getattr__", after="triton.language.math")
+def _add_tanh(module: Any) -> None:
+    """triton-ascend has `tanh` here, and libraries import it by name."""
+
+    def __getattr__(name: str) -> Any:
+        if name != "tanh":
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        return importlib.import_module("foothill.triton.libdevice").FUNCTIONS[name]
+
+    module.__getattr__ = __getattr__
+
+
 @INTERPRETER_PATCHES.add(
     "triton.runtime.interpreter._get_np_dtype", after="triton.runtime.interpreter"
 )
