@@ -92,6 +92,16 @@ def reduce_overhead(run_eagerly):
     return torchair.get_npu_backend(compiler_config=config)
 
 
+def test_an_op_with_a_graph_engine_converter_runs_its_own_kernel():
+    @torchair.register_fx_node_ge_converter(torch.ops.aten.sin.default)
+    def convert(x: torchair.ge.Tensor, meta_outputs: torchair.ge.TensorSpec = None):
+        raise AssertionError
+
+    x = torch.randn(3)
+    compiled = torch.compile(lambda x: x.sin(), backend=torchair.get_npu_backend())
+    torch.testing.assert_close(compiled(x.npu()).cpu(), x.sin())
+
+
 def forced_eager():
     config = npugraph_ex.CompilerConfig()
     _process_kwargs_options(config, {"options": {"force_eager": True, "clone_input": False}})

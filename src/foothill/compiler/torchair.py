@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from foothill.npu import npugraph_ex
 from foothill.npu.npugraph_ex import register_replacement
 
-__all__ = ["CompilerConfig", "get_npu_backend", "register_replacement"]
+__all__ = [
+    "CompilerConfig",
+    "get_npu_backend",
+    "register_fx_node_ge_converter",
+    "register_replacement",
+]
 
 # By mode: whether a graph is captured. Source: Ascend/torchair, configs/compiler_config.py.
 _CAPTURES = {"max-autotune": False, "reduce-overhead": True, "npugraph_ex": True}
+_Converter = TypeVar("_Converter", bound=Callable[..., Any])
 
 
 class _Options:
@@ -41,3 +47,8 @@ def get_npu_backend(
         raise ValueError(f"mode must be one of {list(_CAPTURES)}, but it is {config.mode!r}")
     eager = config.debug.run_eagerly or not _CAPTURES[config.mode]
     return npugraph_ex.get_npu_backend(compiler_config=npugraph_ex.CompilerConfig(eager))
+
+
+def register_fx_node_ge_converter(aten_op: object) -> Callable[[_Converter], _Converter]:
+    """A decorator that has no effect: the op's own kernel runs, as there is no graph engine."""
+    return lambda converter: converter
