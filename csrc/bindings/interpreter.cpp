@@ -243,8 +243,10 @@ class Python final : public runtime::Interpreter {
       return found->second;
     }
     const std::string file = to_bytes(object->co_filename);
-    const bool is_skipped = std::ranges::any_of(
-        skipped_folders_, [&](const std::string& folder) { return file.starts_with(folder); });
+    const bool is_skipped = file.starts_with("<frozen ") ||
+                            std::ranges::any_of(skipped_folders_, [&](const std::string& folder) {
+                              return file.starts_with(folder);
+                            });
     // Never released, so that no other code object can get its address.
     Py_INCREF(object);
     codes_.push_back(object);
@@ -253,8 +255,7 @@ class Python final : public runtime::Interpreter {
                                  .number = number,
                                  .is_skipped = is_skipped,
                                  .is_installed = file.find("-packages/") != std::string::npos ||
-                                                 file.starts_with(standard_library_ + '/') ||
-                                                 file.starts_with("<frozen "),
+                                                 file.starts_with(standard_library_ + '/'),
                                  .file = std::hash<std::string>()(file)};
   }
 

@@ -52,6 +52,7 @@ def test_a_rank_that_is_later_than_hccl_allows_is_a_warning(rank):
     if rank == 0:
         (warning,) = come_late(rank, group, 0)
         assert "rank 1 came more than 1 s late" in warning and "HCCL_EXEC_TIMEOUT" in warning
+        assert "test_hccl_set_up.py:" in warning
     else:
         assert come_late(rank, group, 4) == []
 

@@ -12,6 +12,7 @@
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
 #include "runtime/findings/limits.h"
+#include "runtime/findings/places.h"
 
 namespace foothill::runtime::hazards {
 namespace {
@@ -37,7 +38,8 @@ void warn(const char* op, const std::string& text, Site site) {
     return warned.insert(site).second;
   };
   if (note(op, text, site) && is_first()) {
-    interpreter().warn_of_limit(c10::str("foothill: ", op, ": ", text));
+    interpreter().warn_of_limit(
+        c10::str("foothill: ", op, " at ", where(site), ": ", text, describe_callers(site)));
   }
 }
 

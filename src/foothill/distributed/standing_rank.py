@@ -50,7 +50,7 @@ def _stand_in_for_gloo() -> None:
         def __new__(cls, store: Store, rank: int, size: int, *_: object, **__: object) -> Any:
             return ProcessGroupHCCL(store, rank, size, ProcessGroupHCCL.Options(), _on_host=True)
 
-    distributed_c10d.ProcessGroupGloo = ProcessGroupGloo  # type: ignore[assignment, misc]
+    distributed_c10d.ProcessGroupGloo = ProcessGroupGloo  # type: ignore[misc]
 
 
 @PATCHES.add(
