@@ -13,7 +13,7 @@ CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
 .PHONY: demo test lint lint-standalone format test-cpp test-python test-slow test-sanitizers
-.PHONY: docs test-triton test-vllm benchmark-vllm
+.PHONY: docs test-triton test-stacks test-vllm benchmark-vllm
 .PHONY: test-versions test-aarch64 benchmark schema coverage-page develop clean
 
 demo: .venv/built
@@ -62,6 +62,13 @@ test-triton: develop
 test-vllm: develop
 	tools/vllm-env
 	OMP_NUM_THREADS=1 build/vllm/bin/python -m pytest --confcutdir tests/serving tests/serving
+
+test-stacks: develop
+	tools/stacks-env
+	for env in general llama_factory swift_and_verl; do \
+	  build/stacks/$$env/bin/python -m pytest --confcutdir tests/stacks tests/stacks/test_$$env.py \
+	    || exit; \
+	done
 
 test-sanitizers: develop
 	tools/test-sanitizers

@@ -62,6 +62,7 @@ nav:
       - Chips: emulation.md
       - PyTorch versions: versions.md
       - Python API: api.md
+      - Training libraries: training.md
       - Coverage: coverage.md
       - Checkpointing: checkpointing.md
       - The suite: suite.md

@@ -32,7 +32,8 @@ INTRODUCTION = """\
 # Coverage of the vendor's names
 
 This page says which names of `torch_npu` work here. It lists the vendor's main public names, and
-those that public projects call. For any one name, listed or not, ask the installed package:
+those that public projects call. Names do not show that a library runs: for that, see
+[Training libraries](training.md) and [vLLM](vllm.md). For any one name, ask the installed package:
 
 ```sh
 foothill info --api npu_rms_norm
