@@ -72,12 +72,10 @@ void cast_to_float_for_double(std::span<c10::IValue> arguments) {
   }
 }
 
-// Source: Ascend/pytorch, torch_npu/csrc/aten/ops/op_api/CloneKernelOpApi.cpp.
 void clone_without_channels_last(std::span<c10::IValue> arguments) {
   drop_channels_last("aten::clone", arguments.back());
 }
 
-// Source: Ascend/pytorch, torch_npu/csrc/aten/common/TensorFactories.cpp.
 void empty_like_without_channels_last(std::span<c10::IValue> arguments) {
   const c10::IValue& device = arguments[3];
   if (device.isNone() || device.toDevice().is_privateuseone()) {

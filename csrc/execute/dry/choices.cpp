@@ -12,7 +12,7 @@ namespace foothill::execute::dry {
 namespace {
 
 /// Beyond so many, choices stay zeros, which cost the host no memory.
-constexpr std::int64_t kMostChoices = std::int64_t{4} << 20;
+constexpr std::int64_t kMostChoices = 4 << 20;
 
 void set_choices(const at::Tensor& result, const at::Tensor& values) {
   by_address(result, c10::kCPU).copy_(values);

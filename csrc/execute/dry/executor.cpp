@@ -138,8 +138,8 @@ class DryCall {
     }
     Inference inference = infer(call_.op(), arguments_, task_.bytes() > kLargestSecondOpinion);
     inferred_ = std::move(inference.results);
-    for (std::size_t index = 0; index < inferred_.size(); ++index) {
-      for_each_tensor(inferred_[index], [&](const at::Tensor& like) { task_.involves(like); });
+    for (const c10::IValue& result : inferred_) {
+      for_each_tensor(result, [&](const at::Tensor& like) { task_.involves(like); });
     }
     return inference.outcome == Inference::Outcome::kKnown ||
            (inference.outcome == Inference::Outcome::kNoMetaKernel && makes_nothing());

@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <string>
 #include <typeinfo>
@@ -43,7 +44,7 @@ class ShapeKey {
 
  private:
   void add_number(std::int64_t number) {
-    bytes_.append(std::bit_cast<const char*>(&number), sizeof number);
+    bytes_.append(std::bit_cast<std::array<char, sizeof number>>(number).data(), sizeof number);
   }
 
   void add(const c10::IValue& value) {

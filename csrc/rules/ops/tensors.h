@@ -25,8 +25,14 @@ inline constexpr auto kTensorOps = std::to_array<OpRecord>({
         .refuses_channels_last("Only contiguous_format or preserve_format is supported.")
         .adjusted(cast_to_float_for_double)
         .route(Route::kDecomposed),
-    Op("clone").adjusted(clone_without_channels_last).route(Route::kDecomposed),
-    Op("empty_like").adjusted(empty_like_without_channels_last).route(Route::kDecomposed),
+    Op("clone")
+        .source("Ascend/pytorch torch_npu/csrc/aten/ops/op_api/CloneKernelOpApi.cpp")
+        .adjusted(clone_without_channels_last)
+        .route(Route::kDecomposed),
+    Op("empty_like")
+        .source("Ascend/pytorch torch_npu/csrc/aten/common/TensorFactories.cpp")
+        .adjusted(empty_like_without_channels_last)
+        .route(Route::kDecomposed),
     Op("empty_strided ones_like").contiguous_results(false),
     // PyTorch makes these of ops that the card has kernels for.
     Op("_unsafe_masked_index_put_accumulate isinf ldexp.Tensor").contiguous_results(),

@@ -122,7 +122,8 @@ std::vector<const Segment*> BlockCache::oversize_segments_for(std::size_t bytes,
     }
     return false;
   });
-  std::ranges::stable_sort(idle, {}, &Segment::size);
+  std::ranges::sort(idle, {},
+                    [](const Segment* each) { return std::pair(each->size, each->serial); });
   // The smallest that is enough, or else the largest ones until they are.
   const std::size_t wanted = std::max(block_size(bytes), settings_.max_split_size);
   if (const auto enough = std::ranges::lower_bound(idle, wanted, {}, &Segment::size);
@@ -212,7 +213,7 @@ BlockCache::FreeList::iterator BlockCache::choose(FreeList& list, const Key& wan
       return found;
     }
     const auto next = std::next(found);
-    if (settings_.expandable && !(serves(next) && reach(next) < reach(found))) {
+    if (settings_.expandable && (!serves(next) || reach(next) >= reach(found))) {
       return found;
     }
   }
