@@ -7,6 +7,7 @@ import sys
 import textwrap
 
 import pytest
+import torch
 
 import foothill
 from foothill._compat import versions
@@ -39,6 +40,15 @@ def pytest_runtest_setup(item):
         (capability,) = marker.args
         if not versions.has(capability):
             pytest.skip(f"this PyTorch lacks {versions.CAPABILITIES[capability].what}")
+
+
+@pytest.fixture(autouse=True)
+def _default_streams_stay_current():
+    """A test that leaves another stream current fails itself, and not the ones after it."""
+    yield
+    if torch.npu.is_initialized() and torch.npu.current_stream() != torch.npu.default_stream():
+        torch.npu.set_stream(torch.npu.default_stream())
+        pytest.fail("The test left a side stream current.")
 
 
 @pytest.fixture(scope="session")

@@ -81,7 +81,14 @@ def test_a_graph_break_keeps_the_stream():
         look()
 
     step()
-    assert seen == [side, torch.npu.current_stream()]
+    assert seen == [side, torch.npu.default_stream()]
+
+
+def test_set_stream_takes_effect_in_every_call():
+    choose = torch.compile(lambda stream: torch.npu.set_stream(stream), backend="npu")
+    for stream in torch.npu.Stream(), torch.npu.Stream(), torch.npu.default_stream():
+        choose(stream)
+        assert torch.npu.current_stream() == stream
 
 
 def reduce_overhead(run_eagerly):

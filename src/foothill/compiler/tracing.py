@@ -166,5 +166,7 @@ def register() -> None:
         {f"{function.__module__}.{function.__name__}": rule for function, rule in rules.items()}
     )
     trace_rules.get_torch_obj_rule_map.cache_clear()
+    # In a graph it would run once, when AOTAutograd traces it, and then never again.
+    torch._dynamo.decorators.skip(npu.set_stream)
     for constant in (npu.is_available, npu.device_count, npu.is_bf16_supported):
         torch._dynamo.assume_constant_result(constant)
