@@ -18,8 +18,9 @@ import torch
 import foothill
 from foothill._cli import patch_list
 
-# PyTorch's own bookkeeping, which any program changes: by warnings, subclasses and ops.
+# PyTorch's own bookkeeping, which any program changes: by warnings, hooks, subclasses and ops.
 BOOKKEEPING = (
+    "*.RemovableHandle.next_id",
     "*.__warningregistry__",
     "*.VariableTrackerMeta.all_subclasses",
     "torch.jit._builtins._builtin_table",

@@ -173,6 +173,8 @@ def test_running_out_of_memory_in_the_vendors_words(python):
         "128.00 MiB already allocated; 128.00 MiB current active; 128.00 MiB free; 128.00 MiB "
         "reserved in total by PyTorch).If reserved memory is >> allocated memory try setting "
         "max_split_size_mb to avoid fragmentation.\n"
+        "foothill: the largest holders of npu:0 are\n"
+        "      128 MiB  allocated at <string>:8\n"
     )
 
 

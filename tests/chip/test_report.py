@@ -94,8 +94,9 @@ def test_users_text_stays_text(report):
     page.feed(pages.render(report, ".html"))
     assert "script" not in page.tags and page.tags.count("svg") == 2
     assert "<script>alert(1)</script>" in page.text and f"{ODD_NAME}:6" in page.text
-    row = '| `` a <b> \\|`"\\é.py:6 `` | ` aten::matmul ` | 6 | 2 |'
-    assert row in pages.render(report, ".md")
+    place = '`` a <b> \\|`"\\é.py:6 ``'
+    (row,) = (line for line in pages.render(report, ".md").splitlines() if place in line)
+    assert row.startswith(f"| {place} `` from a <b> \\|") and "| ` aten::matmul ` | 6 | 2 |" in row
 
 
 def test_a_refusal_that_ends_the_run_is_listed(python, tmp_path):

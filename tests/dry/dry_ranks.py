@@ -105,6 +105,7 @@ def pipeline():
 
 def run(function, **arguments):
     dist.init_process_group("hccl", **arguments)
+    torch.npu.set_device(dist.get_rank() % torch.npu.device_count())
     result = function()
     os.write(1, json.dumps([dist.get_rank(), result]).encode() + b"\n")
     dist.destroy_process_group()

@@ -13,14 +13,17 @@ def by_rank(result):
 
 
 def test_a_standing_rank_gets_what_it_would_from_peers_like_itself(script):
-    real = by_rank(script([], "dry_ranks.py", "alike", 4))
+    real = by_rank(script(["--devices", "4"], "dry_ranks.py", "alike", 4))
     alone = script(["--dry", "--world-size", "4", "--rank", "3"], "dry_ranks.py", "alone", 4)
     assert by_rank(alone) == {3: real[3]}
     assert "npu:0 of rank 3 of 4" in alone.stderr
 
 
 def test_ranks_that_differ_all_run_and_move_only_small_tensors(script):
-    assert by_rank(script(["--dry"], "dry_ranks.py", "pipeline", 2)) == {0: "done", 1: "done"}
+    assert by_rank(script(["--dry", "--devices", "2"], "dry_ranks.py", "pipeline", 2)) == {
+        0: "done",
+        1: "done",
+    }
 
 
 def test_the_launchers_variables_are_set():

@@ -6,12 +6,13 @@ Names are spelt out here, because the first test looks for them in the source of
 import ast
 from pathlib import Path
 
-import coverage_page
 import pytest
 import torch
 import torch.nn.functional as F
 import torch_npu
 from packaging.version import Version
+
+from foothill._base import vendor_names
 
 MIB = 1 << 20
 # These two are built on the card's own kernels, which Foothill does not aim to run.
@@ -23,7 +24,7 @@ def assert_close(actual, expected):
 
 
 def test_this_file_uses_every_name_that_a_portable_library_calls():
-    rows = coverage_page.vendor_names()
+    rows = vendor_names.notes().values()
     called = {row["name"] for row in rows if set(row["used_by"].split()) - TIED_TO_THE_CARD}
     assert len(called) == 81
     nodes = ast.walk(ast.parse(Path(__file__).read_text()))
