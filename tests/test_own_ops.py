@@ -21,6 +21,13 @@ def example():
     names["library"]._destroy()
 
 
+@pytest.fixture(autouse=True, params=["error", "off"])
+def limits(request):
+    _C.set_limit_mode(request.param)
+    yield
+    _C.set_limit_mode("off")
+
+
 class Layer:
     """Two adapters of rank 4, which add to columns 8 to 24 of `y`."""
 
@@ -90,6 +97,7 @@ def test_the_kernels_checks_reach_the_caller():
         ops.bgmv_shrink(layer.x.float(), layer.a, layer.by_token, layer.between, 1.0)
 
 
+@pytest.mark.parametrize("limits", ["error"], indirect=True)  # `emulate` cannot be undone.
 def test_an_op_with_a_result_is_captured_only_once_it_is_emulated():
     x = torch.tensor([3.0, 1.0, 2.0]).npu()
     with torch.library._scoped_library("own", "FRAGMENT") as library:

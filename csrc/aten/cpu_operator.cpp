@@ -9,6 +9,7 @@
 #include <functional>
 
 #include "aten/conversions.h"
+#include "aten/emulated_ops.h"
 #include "aten/half_matmul.h"
 #include "aten/invariant_matmul.h"
 #include "rules/strides.h"
@@ -81,10 +82,18 @@ std::optional<c10::OperatorHandle> find_out_form(const c10::OperatorHandle& op) 
   return std::nullopt;
 }
 
+rules::OpInfo info_of(const c10::OperatorHandle& op) {
+  rules::OpInfo info(op);
+  if (is_emulated_op(op.operator_name().name)) {
+    info.fallback.clear();
+  }
+  return info;
+}
+
 }  // namespace
 
 CpuOperator::CpuOperator(const c10::OperatorHandle& op, bool is_foreign)
-    : Operator(rules::OpInfo(op), is_foreign), op_(op), out_form_(find_out_form(op)) {}
+    : Operator(info_of(op), is_foreign), op_(op), out_form_(find_out_form(op)) {}
 
 void CpuOperator::compute(Stack& stack, Numerics numerics) const {
   call(op_, stack, numerics);
