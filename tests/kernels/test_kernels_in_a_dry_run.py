@@ -9,13 +9,13 @@ def double(source, target, BLOCK: tl.constexpr):
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(target + places, 2 * tl.load(source + places))
 
-def doubled(count):
+def doubled(count, block):
     source = torch.ones(count, device="npu")
     target = torch.empty_like(source)
-    double[(count // 4,)](source, target, BLOCK=4)
+    double[(count // block,)](source, target, BLOCK=block)
     return target
 
-small, large = doubled(8), doubled(1 << 30)  # Interpreted, the second would take days.
+small, large = doubled(8, 4), doubled(1 << 30, 1 << 15)
 assert small.tolist() == [2] * 8 and not _C.is_stand_in(small)
 assert _C.is_stand_in(large[:4].clone())
 """

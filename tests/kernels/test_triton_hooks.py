@@ -33,6 +33,14 @@ def test_the_driver_describes_the_chip():
         assert driver.get_active_torch_device() == torch.device("npu:1")
 
 
+def test_asking_for_the_target_leaves_the_process_free_to_fork(python):
+    source = """
+        import torch, triton
+        print(triton.runtime.driver.active.get_current_target().arch, torch.npu.is_initialized())
+    """
+    assert python(source, ["--chip", "910B3"]).stdout == "Ascend910B3 False\n"
+
+
 def test_a_kernel_can_be_inspected_and_warmed_up():
     @triton.jit
     def kernel(x, n: tl.constexpr):

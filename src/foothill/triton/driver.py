@@ -13,13 +13,19 @@ import torch
 from triton.backends.compiler import BaseBackend, GPUTarget
 from triton.backends.driver import DriverBase
 
-from foothill import _C, npu
+from foothill import _machine, npu
+from foothill._base import options
 
 
 def _no_compiler() -> NoReturn:
     raise NotImplementedError(
         "foothill interprets Triton kernels, and cannot compile one. Use kernel[grid](...)."
     )
+
+
+def _chip() -> _machine.Chip:
+    """This does not initialise the device: vLLM asks as it imports, and forks its workers later."""
+    return _machine.find_chip(options.resolve().chip)
 
 
 class Utils:
@@ -35,15 +41,15 @@ class Utils:
 
     def get_arch(self) -> str:
         """The chip's name."""
-        return _C.chip().name
+        return _chip().name
 
     def get_aicore_num(self) -> int:
         """The number of cube cores."""
-        return _C.chip().cube_cores
+        return _chip().cube_cores
 
     def get_aivector_core_num(self) -> int:
         """The number of vector cores."""
-        return _C.chip().vector_cores
+        return _chip().vector_cores
 
 
 class Driver(DriverBase):

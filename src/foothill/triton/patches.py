@@ -7,6 +7,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+from torch._compile import _disable_dynamo
+
 from foothill._compat import patches
 
 PATCHES = patches.Group(patches.ON_ACTIVATION)
@@ -40,7 +42,9 @@ def _keep_launches_on_the_device(module: Any) -> None:
     module.InterpretedFunction.run = _run
 
 
+@_disable_dynamo
 def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+    """A launch breaks a compiled graph, or Dynamo would trace the interpreter's own NumPy code."""
     from foothill.triton import versions
 
     return versions.launcher()(kernel, args, kwargs, grid, warmup)
