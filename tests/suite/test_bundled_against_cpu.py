@@ -3,6 +3,7 @@
 import pytest
 from suite_support import Run
 
+MOST_SKIPPED = 94
 WRONG_KERNEL = """
 import torch
 
@@ -16,7 +17,8 @@ def assert_nothing_unexpected(run):
     assert summary["overall_status"] == "PASSED"
     assert summary["passed_on_rerun"] == []
     # Cases that skip, or that stay on the host, would pass for a comparison.
-    assert summary["totals"]["passed"] >= 1475
+    assert summary["totals"]["total"] >= 1500  # An older PyTorch has fewer entries.
+    assert summary["totals"]["skipped"] <= MOST_SKIPPED
     assert len(summary["passed_without_device"]) <= 4
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pytest
 import torch
+from torch.testing._internal.common_device_type import onlyCUDA
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map
 
@@ -50,12 +51,16 @@ def samples_of(op: Any, dtype: torch.dtype, limit: int | None) -> list[Any]:
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     found: list[Any] = []
     seed_the_host()
-    for sample in op.sample_inputs_func(op, "cpu", dtype, differentiable):
-        if is_dense(arguments := (sample.input, sample.args, sample.kwargs)):
-            found.append(arguments)
-        if len(found) == limit:
-            break
-        seed_the_host()
+    try:
+        for sample in op.sample_inputs_func(op, "cpu", dtype, differentiable):
+            if is_dense(arguments := (sample.input, sample.args, sample.kwargs)):
+                found.append(arguments)
+            if len(found) == limit:
+                break
+            seed_the_host()
+    except (AssertionError, RuntimeError):
+        if onlyCUDA not in op.decorators:  # Such an entry may ask a GPU which samples to make.
+            raise
     return found
 
 
