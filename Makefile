@@ -62,6 +62,9 @@ test-triton: develop
 test-vllm: develop
 	tools/vllm-env
 	OMP_NUM_THREADS=1 build/vllm/bin/python -m pytest --confcutdir tests/serving tests/serving
+	tools/vllm-env vllm-stable
+	OMP_NUM_THREADS=1 build/vllm-stable/bin/python -m pytest --confcutdir tests/serving \
+	  tests/serving/test_generation.py -k 'smollm2 or qwen3-float16'
 
 test-stacks: develop
 	tools/stacks-env

@@ -3,6 +3,7 @@
 This process has no device. It makes the models, and judges the tokens with transformers.
 """
 
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ import torch
 from vllm_server import ENVIRONMENT, SIZES, under_foothill
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+IS_STABLE = importlib.metadata.version("vllm-ascend").startswith("0.23.")
 
 os.environ.update(ENVIRONMENT)
 
@@ -45,6 +47,8 @@ def generate(environment, tmp_path):
     def run(model, batches, *, cards=1, tokens=8, **arguments):
         job, results = tmp_path / "job.json", tmp_path / "results.json"
         arguments = SIZES | {"model": str(model)} | arguments
+        if IS_STABLE and not arguments.get("enforce_eager"):
+            arguments["worker_extension_cls"] = "vllm_ascend_stable.WorkerExtension"
         job.write_text(json.dumps({"llm": arguments, "batches": batches, "tokens": tokens}))
         script = Path(__file__).with_name("generate.py")
         subprocess.run(
