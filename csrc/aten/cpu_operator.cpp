@@ -51,6 +51,11 @@ Stack stand_ins(const rules::OpInfo& op, const Stack& arguments, c10::Device dev
   return stack;
 }
 
+/// Their meta kernels lay the results out as CUDA's libraries do, and not as the CPU's.
+bool has_other_strides_on_meta(std::string_view op) {
+  return op.starts_with("aten::_fft_") || op == "aten::_linalg_svd" || op == "aten::linalg_eig";
+}
+
 bool is_permuted(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined() && !value.toTensor().is_contiguous() &&
          !std::ranges::is_sorted(value.toTensor().strides(), std::greater());
@@ -101,10 +106,11 @@ void CpuOperator::compute(Stack& stack, Numerics numerics) const {
 }
 
 Stack CpuOperator::infer(const Stack& arguments, Numerics numerics) const {
-  Stack metas = stand_ins(info, arguments, c10::kMeta);
+  const c10::Device device = has_other_strides_on_meta(info.name) ? c10::kCPU : c10::kMeta;
+  Stack metas = stand_ins(info, arguments, device);
   Stack results;
   try {
-    results = call_on_stand_ins(metas, c10::kMeta, numerics);
+    results = call_on_stand_ins(metas, device, numerics);
   } catch (const c10::NotImplementedError&) {
     // It has no meta kernel. An op whose shapes depend on values was refused before this.
     metas = stand_ins(info, arguments, c10::kCPU);

@@ -305,3 +305,15 @@ def test_only_a_graph_captured_for_it_can_be_updated():
     graph.update([{"actual_seq_lengths": [1]}])
     with pytest.raises(RuntimeError, match="there are 0 operators"):
         graph.update([{}, {}])
+
+
+@pytest.mark.parametrize(
+    "op", [torch.linalg.svd, torch.linalg.eig, lambda x: [torch.fft.rfftn(x, dim=(0, 2))]]
+)
+def test_captured_results_have_eagers_strides(op):
+    x = torch.randn(3, 4, 4).npu()
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        results = op(x)
+    graph.replay()
+    torch.testing.assert_close(list(results), list(op(x)), rtol=0, atol=0, check_stride=True)
