@@ -55,6 +55,7 @@ void install_once() {
   register_dropout(aten);
   register_pooling(aten);
   register_packed_sequences(aten);
+  register_indexing(aten);
   register_dtype_overrides(aten);
   register_half_foreach(aten);
   register_rnn_cells(aten);

@@ -13,6 +13,7 @@ void register_copies(torch::Library& library);
 void register_dropout(torch::Library& library);
 void register_pooling(torch::Library& library);
 void register_packed_sequences(torch::Library& library);
+void register_indexing(torch::Library& library);
 void register_dtype_overrides(torch::Library& library);
 void register_half_foreach(torch::Library& library);
 void register_rnn_cells(torch::Library& library);

@@ -89,3 +89,10 @@ def test_foreach_kernels_round_each_step_in_float16(in_place):
         (result,) = op([first], *([each.npu()] for each in others), **factor)
         assert result.tolist() == expected.tolist()
         assert (first._version > a.npu()._version) == bool(in_place)
+
+
+def test_a_tensor_on_the_cpu_is_written_through_indices_on_the_card():
+    target = torch.zeros(2, 3)
+    target[:, torch.tensor([2, 0]).npu()] = torch.tensor([5.0, 7.0])
+    target.index_put_((torch.tensor([1, 1]).npu(),), torch.tensor(1.0), accumulate=True)
+    assert target.tolist() == [[7, 0, 5], [9, 2, 7]]

@@ -110,7 +110,7 @@ inline constexpr auto kReductionOps = std::to_array<OpRecord>({
         .dtypes("self", kAllFloats),
 
     // Ops whose limits on the card are not recorded.
-    Op("mode.values").route(Route::kWholeOnCpu),
+    Op("mode.values nanmean.out").route(Route::kWholeOnCpu),
     Op("bernoulli_.Tensor").takes_from_host("p"),
 });
 
