@@ -134,6 +134,15 @@ def test_the_config_decides_whether_a_graph_is_replayed(backend, op):
         w.zero_()
 
 
+def test_a_graph_whose_nodes_were_edited_runs_as_edited():
+    """vllm-ascend does this to a graph with one result."""
+    from torch._inductor.compile_fx import make_graph_return_tuple
+
+    x = torch.ones(3, 2).npu()
+    graph = torch.fx.symbolic_trace(lambda x: x * 2)
+    assert torch.equal(make_graph_return_tuple(graph, [x], forced_eager())(x), x * 2)
+
+
 def test_an_unknown_option_is_refused():
     with pytest.raises(ValueError, match="Invalid option 'force_eagre'"):
         _process_kwargs_options(npugraph_ex.CompilerConfig(), {"options": {"force_eagre": True}})

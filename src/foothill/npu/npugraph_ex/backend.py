@@ -79,6 +79,7 @@ class _NpuFxCompiler:
         return self._get_compiled_gm(module, inputs)
 
     def _get_compiled_gm(self, gm: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
+        gm.recompile()  # A caller may have edited its nodes, as vllm-ascend does.
         backend: Any = torch._dynamo.lookup_backend("npugraph_ex")
         options = {"force_eager": self.config.force_eager}
         return _CompiledFxGraph(backend(gm, list(example_inputs), options=options))
