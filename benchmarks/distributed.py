@@ -73,7 +73,7 @@ WORK = {
     "large": Work("all-reduce, 64 MiB", functools.partial(all_reduce, size=2**26), 2, "1.10"),
     "ddp": Work("DDP step", ddp, 1, "1.05"),
     "scatter": Work("reduce-scatter, 64 MiB", functools.partial(reduce_scatter, size=2**26), 1),
-    "small": Work("all-reduce, 4 bytes", functools.partial(all_reduce, size=4), 40),
+    "small": Work("all-reduce, 4 bytes", functools.partial(all_reduce, size=4), 40, "1.3"),
     "barrier": Work("barrier: the agreement alone", barrier, 40),
 }
 
