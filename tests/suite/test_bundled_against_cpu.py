@@ -3,7 +3,11 @@
 import pytest
 from suite_support import Run
 
+from foothill._compat import versions
+
 MOST_SKIPPED = 94
+# The PyTorch that brought traced streams also has more entries than those before it.
+FEWEST_PASSED = 1475 if versions.has("traced_streams") else 1456
 WRONG_KERNEL = """
 import torch
 
@@ -17,7 +21,7 @@ def assert_nothing_unexpected(run):
     assert summary["overall_status"] == "PASSED"
     assert summary["passed_on_rerun"] == []
     # Cases that skip, or that stay on the host, would pass for a comparison.
-    assert summary["totals"]["total"] >= 1500  # An older PyTorch has fewer entries.
+    assert summary["totals"]["passed"] >= FEWEST_PASSED
     assert summary["totals"]["skipped"] <= MOST_SKIPPED
     assert len(summary["passed_without_device"]) <= 4
 
