@@ -13,7 +13,7 @@ model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.GELU(), nn.Flatten(), nn.Linear(16
 model.to("npu")
 optimizer = torch.optim.AdamW(model.parameters())
 loader = torch.npu.Stream()
-mixing = torch.eye(10, dtype=torch.float64, device="npu")
+mixing = torch.eye(10, dtype=torch.float64).npu()
 
 for step in range(20):
     with torch.npu.stream(loader):

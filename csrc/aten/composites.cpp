@@ -11,6 +11,7 @@
 #include "aten/register.h"
 #include "rules/check_depth.h"
 #include "rules/compatible_impl.h"
+#include "rules/formats.h"
 #include "rules/limits.h"
 #include "rules/native_ops.h"
 #include "rules/strides.h"
@@ -57,11 +58,14 @@ class CheckingKernel final : public c10::OperatorKernel {
     if (rules::checks_limits()) {
       check(torch::jit::last(*stack, info_->arguments.size()));
     }
+    const rules::formats::Labels labels =
+        rules::formats::labels_of_results(*info_, torch::jit::last(*stack, info_->arguments.size()));
     {
       const rules::CheckDepthScope scope(inside_);
       call_hidden_kernel(op, composite_, *stack);
     }
     rules::use_card_strides(*info_, *stack);
+    rules::formats::label_results(*info_, labels, *stack);
   }
 
  private:

@@ -10,8 +10,10 @@
 #include "execute/dry/task.h"
 #include "execute/executor.h"
 #include "execute/staged.h"
+#include "rules/formats.h"
 #include "rules/limits.h"
 #include "runtime/base/context.h"
+#include "runtime/findings/limits.h"
 #include "runtime/findings/sync_debug.h"
 #include "runtime/memory/pinned.h"
 #include "runtime/races/tracker.h"
@@ -155,6 +157,13 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
   runtime::synchronize(stream);
 }
 
+/// CANN has no name for the float8 types without a negative zero.
+/// Sources: hicann/ops-math math/cast, and Ascend/pytorch#100.
+bool can_cast(const chip::Family& family, at::ScalarType type) {
+  return !c10::isFloat8Type(type) ||
+         (family.has_float8 && (rules::dtype_bit(type) & rules::kAny) != 0);
+}
+
 /// Between devices, and to or from the host, the card runs a kernel only to gather or scatter its
 /// own side. Source: Ascend/pytorch, torch_npu/csrc/aten/ops/op_api/CopyKernelOpApi.cpp.
 void check_copy_limits(const at::Tensor& to, const at::Tensor& from) {
@@ -168,6 +177,24 @@ void check_copy_limits(const at::Tensor& to, const at::Tensor& from) {
     ++argument;
   }
   rules::check_limits(op, operands);
+  const chip::Family& family = *runtime::current_chip().family;
+  if (to.device() == from.device() && to.dtype() != from.dtype() &&
+      !(can_cast(family, to.scalar_type()) && can_cast(family, from.scalar_type()))) {
+    runtime::limits::refuse(
+        op.name,
+        c10::str("NPU function error: call aclnnInplaceCopy failed, error code is 561103\n",
+                 "This chip has no cast from ", c10::getDtypeNames(from.scalar_type()).first, " to ",
+                 c10::getDtypeNames(to.scalar_type()).first, ". Cast on the CPU."),
+        runtime::kAclCallFailed);
+  }
+  if (family.is_aclnn_only && on_device(to) &&
+      (rules::formats::is_internal(*to.unsafeGetTensorImpl()) ||
+       rules::formats::is_internal(*from.unsafeGetTensorImpl()))) {
+    runtime::limits::refuse(op.name,
+                            "The copy_ operator with internal format tensors is not supported on "
+                            "Ascend950, only device-to-host copies are supported",
+                            runtime::kOpNotSupported);
+  }
 }
 
 at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {

@@ -12,6 +12,7 @@
 #include "aten/emulated_ops.h"
 #include "aten/half_matmul.h"
 #include "aten/invariant_matmul.h"
+#include "rules/saturation.h"
 #include "rules/strides.h"
 #include "runtime/numerics/determinism.h"
 
@@ -51,11 +52,6 @@ Stack stand_ins(const rules::OpInfo& op, const Stack& arguments, c10::Device dev
   return stack;
 }
 
-/// Their meta kernels lay the results out as CUDA's libraries do, and not as the CPU's.
-bool has_other_strides_on_meta(std::string_view op) {
-  return op.starts_with("aten::_fft_") || op == "aten::_linalg_svd" || op == "aten::linalg_eig";
-}
-
 bool is_permuted(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined() && !value.toTensor().is_contiguous() &&
          !std::ranges::is_sorted(value.toTensor().strides(), std::greater());
@@ -87,6 +83,15 @@ std::optional<c10::OperatorHandle> find_out_form(const c10::OperatorHandle& op) 
   return std::nullopt;
 }
 
+/// See Note [Saturation]. An op that a card hands to the CPU has inf.
+bool has_finite_inputs(const rules::OpInfo& op, const c10::OperatorHandle& overload,
+                       const Stack& stack) {
+  const auto& formal = overload.schema().arguments();
+  const std::size_t inputs = formal.size() - std::ranges::count_if(formal, &c10::Argument::is_out);
+  return op.fallback.empty() &&
+         rules::saturation::are_finite(torch::jit::last(stack, formal.size()).slice(0, inputs));
+}
+
 rules::OpInfo info_of(const c10::OperatorHandle& op) {
   rules::OpInfo info(op);
   if (is_emulated_op(op.operator_name().name)) {
@@ -106,7 +111,7 @@ void CpuOperator::compute(Stack& stack, Numerics numerics) const {
 }
 
 Stack CpuOperator::infer(const Stack& arguments, Numerics numerics) const {
-  const c10::Device device = has_other_strides_on_meta(info.name) ? c10::kCPU : c10::kMeta;
+  const c10::Device device = info.has_other_strides_on_meta() ? c10::kCPU : c10::kMeta;
   Stack metas = stand_ins(info, arguments, device);
   Stack results;
   try {
@@ -139,8 +144,15 @@ std::optional<Stack> CpuOperator::infer_without_values(const Stack& arguments,
 
 Stack CpuOperator::call_on_stand_ins(Stack stand_ins, c10::Device device, Numerics numerics) const {
   const auto kernel = [&](Stack& values) {
-    device.is_meta() ? op_.callBoxed(values)
-                     : op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &values);
+    if (!device.is_meta()) {
+      op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &values);
+      return;
+    }
+    const Stack given = values;
+    op_.callBoxed(values);
+    if (const rules::MetaCorrection correct = info.record.meta_correction) {
+      correct({.schema = info.schema, .arguments = given}, values);
+    }
   };
   numerics.as_on_card ? call_converted(info, stand_ins, kernel) : kernel(stand_ins);
   rules::use_card_strides(info, stand_ins);
@@ -175,11 +187,15 @@ void CpuOperator::call(const c10::OperatorHandle& overload, Stack& stack, Numeri
       call_converted(info, values, on_cpu);
     }
   };
+  const bool may_overflow = rules::saturation::is_on() && has_finite_inputs(info, overload, stack);
   if (numerics.deterministic_level >= runtime::kPositionInvariant) {
     run_invariant_matmul(overload.schema(), info.record.matmul, stack, numerics.deterministic_level,
                          kernel);
   } else {
     kernel(stack);
+  }
+  if (may_overflow) {
+    rules::saturation::saturate(info.name, torch::jit::last(stack, info.schema.returns().size()));
   }
 }
 

@@ -18,7 +18,6 @@
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
 #include "vendor_ops/framework/registry.h"
-#include "vendor_ops/storage/formats.h"
 
 namespace foothill::bindings {
 namespace {
@@ -80,9 +79,6 @@ void bind_device(pybind11::module_& module) {
   define(module, "device_uuid", [](int device) { return runtime::driver().uuid(device); });
   define(module, "can_access_peer",
          [](int device, int peer) { return runtime::driver().can_access_peer(device, peer); });
-  define(module, "allows_internal_format", [] { return vendor_ops::allows_internal_format(); });
-  define(module, "allow_internal_format",
-         [](bool allowed) { vendor_ops::allow_internal_format(allowed); });
 
   // The vendor's names, which other projects call and mock.
   define(module, "_npu_init", &runtime::initialize);

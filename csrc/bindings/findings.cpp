@@ -11,6 +11,9 @@
 #include "rules/check_depth.h"
 #include "rules/compatible_impl.h"
 #include "rules/limits.h"
+#include "rules/saturation.h"
+#include "rules/settings.h"
+#include "runtime/base/context.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
 #include "runtime/findings/known.h"
@@ -43,6 +46,22 @@ void check_traced_call(const char* name, const char* overload, const pybind11::t
   rules::check_limits(op, arguments);
 }
 
+/// The switches that choose a kernel. Reading one starts the device, as on a card.
+void bind_settings(pybind11::module_& module) {
+  namespace settings = rules::settings;
+  define(module, "compiles_just_in_time",
+         [] { return settings::compiles_just_in_time(*runtime::current_chip().family); });
+  define(module, "set_jit_compile", [](bool on) { settings::set_compiles_just_in_time(on); });
+  define(module, "allows_internal_format",
+         [] { return settings::allows_internal_formats(*runtime::current_chip().family); });
+  define(module, "allow_internal_format", [](bool on) { settings::allow_internal_formats(on); });
+  define(module, "set_precision",
+         [](std::optional<bool> float16, bool hf32, std::optional<std::int8_t> chosen) { settings::set_precision(float16, hf32, chosen); });
+  define(module, "saturates", [] { return rules::saturation::is_on(); });
+  define(module, "has_overflowed", [] { return rules::saturation::has_overflowed(); });
+  define(module, "clear_overflow", [] { rules::saturation::clear_overflow(); });
+}
+
 }  // namespace
 
 void bind_findings(pybind11::module_& module) {
@@ -55,8 +74,7 @@ void bind_findings(pybind11::module_& module) {
     }
   });
   define(module, "limits_enforced", [] { return runtime::limits::enforced(); });
-  define(module, "set_jit_compile",
-         [](bool on) { runtime::limits::set_compiles_just_in_time(on); });
+  bind_settings(module);
   define(module, "set_check_depth", [](int depth) {
     return static_cast<int>(rules::set_check_depth(static_cast<rules::CheckDepth>(depth)));
   });
@@ -70,7 +88,9 @@ void bind_findings(pybind11::module_& module) {
          [](const char* op, const std::string& how) { return rules::differs(op, how); });
   define(module, "check_traced_call", &check_traced_call);
   define(module, "note_unjudged", &runtime::limits::note_unjudged);
-  define(module, "refuse", &runtime::limits::refuse);
+  define(module, "refuse",
+ [](const char* op, const std::string& message) { runtime::limits::refuse(op, message); });
+  define(module, "closing_line", &runtime::closing_line);
   define(module, "write_journal_to", &runtime::journal::write_to);
   define(module, "set_journal_test", &runtime::journal::set_test);
   define(module, "allow", [](std::string op, std::string path, std::optional<int> line) {

@@ -30,16 +30,19 @@ PYBIND11_MODULE(_machine, module) {
   py::class_<Family>(module, "Family")
       .def_readonly("name", &Family::name)
       .def_readonly("has_bfloat16", &Family::has_bfloat16)
+      .def_readonly("saturates", &Family::saturates)
+      .def_readonly("is_aclnn_only", &Family::is_aclnn_only)
       .def_readonly("unified_buffer", &Family::unified_buffer);
 
   py::class_<Chip>(module, "Chip")
       .def_readonly("name", &Chip::name)
-      .def_readonly("alias", &Chip::alias)
+      .def_readonly("aliases", &Chip::aliases)
       .def_readonly("soc_version", &Chip::soc_version)
       .def_readonly("family", &Chip::family)
       .def_readonly("cube_cores", &Chip::cube_cores)
       .def_readonly("vector_cores", &Chip::vector_cores)
       .def_readonly("memory", &Chip::memory)
+      .def_readonly("memory_is_assumed", &Chip::memory_is_assumed)
       .def_readonly("l2_cache", &Chip::l2_cache);
 
   module.def("chips", &foothill::chip::emulated_chips);

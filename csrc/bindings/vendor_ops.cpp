@@ -24,7 +24,7 @@ pybind11::dict describe_op(const RegisteredOp& op) {
   std::vector<std::string_view> chips(definition.chips.size());
   std::ranges::transform(definition.chips, chips.begin(), &chip::Family::name);
   std::vector<std::string> writes;
-  const rules::OpInfo info(handle_of(op.name), definition.accesses);
+  const rules::OpInfo info(handle_of(op.name), op.name, definition.accesses);
   for (const rules::OpInfo::Argument& argument : info.arguments) {
     if (argument.may_be_written) {
       writes.push_back(argument.name);

@@ -19,10 +19,13 @@ struct Chip {
   // Zero where no source gives the figure.
   int cube_cores = 0;
   int vector_cores = 0;
-  std::size_t memory = 0;
   std::size_t l2_cache = 0;
-  /// A second, shorter name for `--chip`, or nothing.
-  const char* alias = "";
+  std::size_t memory = 0;
+  /// Whether no public log says how much of its memory a program gets.
+  bool memory_is_assumed = false;
+  /// Shorter names for `--chip`.
+  // NOLINTNEXTLINE(readability-redundant-member-init): GCC warns of an omitted field without one.
+  std::vector<std::string> aliases = {};
 };
 
 /// The chips that the emulator can present: those whose figures are known.

@@ -11,6 +11,7 @@
 #include "execute/access.h"
 #include "execute/alias.h"
 #include "rules/adjustments.h"
+#include "rules/formats.h"
 #include "runtime/base/context.h"
 #include "runtime/findings/hazards.h"
 #include "runtime/findings/limits.h"
@@ -101,6 +102,7 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
   schedule.op = op.op_;
   const bool bitwise = schedule.op == ReduceOp::BAND || schedule.op == ReduceOp::BOR ||
                        schedule.op == ReduceOp::BXOR;
+  const chip::Family& family = *runtime::current_chip().family;
   for (const auto& [spans, output, first] : schedule.reductions) {
     const at::ScalarType type = spans.front().type;
     const auto same_type = [type](const Span& span) { return span.type == type; };
@@ -109,14 +111,14 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
     const bool widened =
         widening == Widening::kBytesAndBools && (type == at::kBool || type == at::kByte);
     const HcclType* const known = hccl_type(type);
-    if (known != nullptr && known->unreducible_as != nullptr && !widened) {
+    if (known != nullptr && known->unreducible_as != nullptr && !widened &&
+ !(family.reduces_float64_and_uint64 && (type == at::kDouble || type == at::kUInt64))) {
       refuse(c10::str("HCCL ", function, ": Unsupported data type ", known->unreducible_as));
     }
     if (bitwise) {
       refuse(c10::str("Cannot use ReduceOp.", name_of(schedule.op), " with HCCL"));
     }
     const bool integral = c10::isIntegralType(type, /*includeBool=*/true);
-    const chip::Family& family = *runtime::current_chip().family;
     if (!can_reduce(family, type, schedule.op)) {
       refuse(c10::str("HCCL ", function, ": EI0003, reduceop is [", name_of(schedule.op),
                       "] data type[", c10::getDtypeNames(type).first, "] not supported"));
@@ -214,6 +216,9 @@ void Request::check(const at::Tensor& tensor, Strides strides) {
               "Tensors must be NPU and dense");
   TORCH_CHECK(!device.has_index() || tensor.device() == device,
               "Tensors must be on same NPU device");
+  if (tensor.storage_offset() != 0 && rules::formats::is_internal(*tensor.unsafeGetTensorImpl())) {
+    refuse("For a tensor of internal format, it's storage_offset must be 0");
+  }
   device = tensor.device();
   execute::check_bounds(tensor);
   if (strides == Strides::kContiguous && !tensor.is_contiguous(tensor.suggest_memory_format())) {
@@ -229,7 +234,7 @@ void Request::check(const at::Tensor& tensor, Strides strides) {
 
 void Request::refuse(const std::string& message) const {
   if (!on_host) {
-    runtime::limits::refuse(schedule.name, message);
+    runtime::limits::refuse(schedule.name, message, runtime::kCollectiveNotSupported);
   }
 }
 

@@ -105,7 +105,14 @@ at::Tensor AliasSet::adopt(at::Tensor result, c10::Stream stream, runtime::Acces
   refuse_unless_dense(impl->key_set());
   if (is_unique(result)) {
     c10::StorageImpl& storage = *storage_of(impl);
-    storage.set_data_ptr_noswap(moved_to_device(storage, stream));
+    // The CPU reduces a loss inside the storage that held its terms. A card gives one element.
+    const bool is_oversized =
+        impl->dim() == 0 && impl->storage_offset() == 0 && storage.nbytes() > impl->itemsize();
+    if (is_oversized) {
+      storage.set_nbytes(impl->itemsize());
+    }
+    storage.set_data_ptr_noswap(is_oversized ? copied_to_device(storage, stream)
+                                             : moved_to_device(storage, stream));
     storage.set_allocator(&runtime::allocator());
     storage.set_resizable(true);
     impl->set_storage_keep_dtype(impl->unsafe_storage());

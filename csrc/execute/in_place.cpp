@@ -8,6 +8,7 @@
 #include "execute/alias.h"
 #include "execute/op_call.h"
 #include "execute/spare_aliases.h"
+#include "rules/saturation.h"
 #include "runtime/memory/lending.h"
 #include "runtime/numerics/generator.h"
 
@@ -60,7 +61,12 @@ void InPlace::convert(const at::Tensor& to, const at::Tensor& from, c10::Stream 
   at::Tensor host_to = to.is_cpu() ? to : aliases.alias(to, /*written=*/true);
   const at::Tensor host_from = from.is_cpu() ? from : aliases.alias(from, /*written=*/false);
   const KernelScope scope;
+  const bool may_overflow = rules::saturation::is_on() && !to.is_cpu() && !from.is_cpu() &&
+                            to.dtype() != from.dtype() && rules::saturation::are_finite({host_from});
   at::native::copy_(host_to, host_from);
+  if (may_overflow) {
+    rules::saturation::saturate("aten::copy_", {host_to});
+  }
 }
 
 void InPlace::submit(OpCall& call, c10::function_ref<void()> kernel,

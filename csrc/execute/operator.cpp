@@ -5,6 +5,7 @@
 #include "execute/executor.h"
 #include "execute/indexed_access.h"
 #include "execute/op_call.h"
+#include "rules/formats.h"
 #include "runtime/base/context.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/limits.h"
@@ -46,6 +47,7 @@ void run(const OperatorPtr& op, Stack& stack) {
   if (info.record.adjustment != nullptr && rules::gives_card_results()) {
     info.record.adjustment(values);
   }
+  const rules::formats::Labels labels = rules::formats::labels_of_results(info, arguments);
   c10::SmallVector<c10::IValue, 6> originals;  // The call only borrows its tensors.
   OpCall call(*op);
   for (std::size_t index = 0; index < values.size(); ++index) {
@@ -69,6 +71,7 @@ void run(const OperatorPtr& op, Stack& stack) {
     add_indexed_accesses(call.accesses(), info, arguments, /*indices_are_known=*/!deferred);
   }
   call.submit([&](const Executor& executor) { return executor.execute(call, op, stack); });
+  rules::formats::label_results(info, labels, stack);
 }
 
 Numerics numerics_of(const rules::OpInfo& op) {

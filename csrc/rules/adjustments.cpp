@@ -7,6 +7,7 @@
 
 #include "rules/check_depth.h"
 #include "rules/compatible_impl.h"
+#include "runtime/base/context.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
 #include "runtime/findings/limits.h"
@@ -45,6 +46,7 @@ void note_not_portable(const char* op, std::string_view what) {
 void use_tanh(std::span<c10::IValue> arguments) {
   c10::IValue& approximate = arguments[1];
   if (approximate.toStringView() == "none" && !uses_compatible_impl() &&
+      !runtime::current_chip().family->is_aclnn_only &&
       differs("aten::gelu", "The tanh approximation is used, whatever `approximate` says.")) {
     approximate = "tanh";
   }

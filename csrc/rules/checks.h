@@ -3,9 +3,9 @@
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
 
+#include <cmath>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "chip/family.h"
 #include "rules/check_depth.h"
@@ -26,14 +26,13 @@ struct NamedArguments {
 /// Returns the kernel's own words if it refuses the call, and otherwise nothing.
 using Check = std::string (*)(const NamedArguments& call, const chip::Family& family);
 
-inline std::string no_dilation(const NamedArguments& call, const chip::Family& /*family*/) {
-  const std::vector<std::int64_t> dilation = call["dilation"].toIntVector();
-  if (dilation.empty() || (dilation.front() == 1 && dilation.back() == 1)) {
-    return {};
-  }
-  return c10::str("dilation only support 1, but got dilationH:", dilation.front(),
-                  ", dilationW:", dilation.back());
-}
+std::string no_dilation(const NamedArguments& call, const chip::Family& family);
+std::string positive_epsilon(const NamedArguments& call, const chip::Family& family);
+std::string at_most_eight_indexed_dimensions(const NamedArguments& call, const chip::Family& family);
+std::string two_dimensional_grid(const NamedArguments& call, const chip::Family& family);
+
+/// A defect.
+std::string masked_assignment_on_310p(const NamedArguments& call, const chip::Family& family);
 
 using Condition = bool (*)(const NamedArguments& call);
 
@@ -41,6 +40,12 @@ using Condition = bool (*)(const NamedArguments& call);
 inline bool has_factor_or_number(const NamedArguments& call) {
   return !call["alpha"].toScalar().equal(1) || !call["other"].isTensor() ||
          call["self"].toTensor().dtype() != call["other"].toTensor().dtype();
+}
+
+/// With a fractional one, `var` and `std` run on the CPU.
+inline bool has_whole_correction(const NamedArguments& call) {
+  const double correction = call["correction"].toOptional<c10::Scalar>().value_or(1).toDouble();
+  return correction == std::floor(correction);
 }
 
 inline bool is_not_half_to_float(const NamedArguments& call) {

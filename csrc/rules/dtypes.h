@@ -2,7 +2,10 @@
 
 #include <c10/core/ScalarType.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace foothill::rules {
 
@@ -26,25 +29,55 @@ inline constexpr Dtypes kF16 = dtype_bit(c10::kHalf);
 inline constexpr Dtypes kBF16 = dtype_bit(c10::kBFloat16);
 inline constexpr Dtypes kF32 = dtype_bit(c10::kFloat);
 inline constexpr Dtypes kF64 = dtype_bit(c10::kDouble);
-inline constexpr Dtypes kC32 = dtype_bit(c10::kComplexHalf);
-inline constexpr Dtypes kC64 = dtype_bit(c10::kComplexFloat);
-inline constexpr Dtypes kC128 = dtype_bit(c10::kComplexDouble);
 
 inline constexpr Dtypes kHalves = kF16 | kBF16;
 inline constexpr Dtypes kInts = kU8 | kI8 | kI16 | kI32 | kI64;
 inline constexpr Dtypes kWideUnsigned = kU16 | kU32 | kU64;
-/// What the card's own cores compute in. Most kernels lack float64.
-inline constexpr Dtypes kFloats = kF16 | kBF16 | kF32;
-inline constexpr Dtypes kComplex = kC64 | kC128;
+inline constexpr Dtypes kAllFloats = kHalves | kF32 | kF64;
 
-inline constexpr Dtypes kAllFloats = kFloats | kF64;
-inline constexpr Dtypes kNumbers = kInts | kAllFloats;
-inline constexpr Dtypes kReal = kBool | kNumbers;
-inline constexpr Dtypes kRealButF64 = kReal & ~kF64;
-inline constexpr Dtypes kClassic = kReal | kComplex;
+struct DtypeName {
+  c10::ScalarType type;
+  std::string_view in_table;
+  std::string_view in_cann;
+};
 
-/// The dtypes that the records speak of. No other one is ever refused.
-inline constexpr Dtypes kAny = kClassic | kWideUnsigned | kC32;
+/// In the order of the vendor's lists.
+inline constexpr auto kDtypeNames = std::to_array<DtypeName>({
+    {c10::kFloat, "f32", "DT_FLOAT"},
+    {c10::kHalf, "f16", "DT_FLOAT16"},
+    {c10::kBFloat16, "bf16", "DT_BFLOAT16"},
+    {c10::kDouble, "f64", "DT_DOUBLE"},
+    {c10::kChar, "i8", "DT_INT8"},
+    {c10::kShort, "i16", "DT_INT16"},
+    {c10::kInt, "i32", "DT_INT32"},
+    {c10::kLong, "i64", "DT_INT64"},
+    {c10::kByte, "u8", "DT_UINT8"},
+    {c10::kUInt16, "u16", "DT_UINT16"},
+    {c10::kUInt32, "u32", "DT_UINT32"},
+    {c10::kUInt64, "u64", "DT_UINT64"},
+    {c10::kBool, "bool", "DT_BOOL"},
+    {c10::kComplexHalf, "c32", "DT_COMPLEX32"},
+    {c10::kComplexFloat, "c64", "DT_COMPLEX64"},
+    {c10::kComplexDouble, "c128", "DT_COMPLEX128"},
+    {c10::kFloat8_e4m3fn, "e4m3", "DT_FLOAT8_E4M3FN"},
+    {c10::kFloat8_e5m2, "e5m2", "DT_FLOAT8_E5M2"},
+    {c10::kFloat8_e8m0fnu, "e8m0", "DT_FLOAT8_E8M0"},
+});
+
+/// The dtypes that the table of limits speaks of. It refuses no other one.
+inline constexpr Dtypes kAny = [] {
+  Dtypes all = 0;
+  for (const DtypeName& each : kDtypeNames) {
+    all |= dtype_bit(each.type);
+  }
+  return all;
+}();
+
+/// The dtype's name in CANN's errors.
+constexpr std::string_view cann_name(c10::ScalarType type) {
+  const auto* const found = std::ranges::find(kDtypeNames, type, &DtypeName::type);
+  return found == kDtypeNames.end() ? "DT_UNDEFINED" : found->in_cann;
+}
 
 constexpr bool is_half(c10::ScalarType type) {
   return (dtype_bit(type) & kHalves) != 0;

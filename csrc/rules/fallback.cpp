@@ -72,7 +72,7 @@ void announce_fallback(const char* op, const std::string& overload) {
                  "because no kernel is registered for the NPU PrivateUse1 backend, but CPU "
                  "fallback is disabled by TORCH_NPU_FALLBACK_CPU_DISABLE=1.");
     TORCH_CHECK(runtime::limits::enforced(), refusal);  // A real card has no --limits.
-    runtime::limits::refuse(op, refusal);
+    runtime::limits::refuse(op, refusal, runtime::kOpNotSupported);
     return;
   }
   const runtime::Site site = runtime::interpreter().current_site();

@@ -1,156 +1,82 @@
 #include "rules/limits.h"
 
 #include <ATen/core/Tensor.h>
-#include <ATen/native/TypeProperties.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <algorithm>
-#include <array>
 #include <string>
-#include <utility>
 
 #include "rules/check_depth.h"
+#include "rules/defects.h"
 #include "rules/fallback.h"
+#include "rules/refusal.h"
 #include "runtime/base/context.h"
 #include "runtime/findings/allowances.h"
 #include "runtime/findings/journal.h"
 #include "runtime/findings/limits.h"
+#include "runtime/streams/capture.h"
+#include "runtime/streams/stream.h"
 
 namespace foothill::rules {
 namespace {
 
 namespace journal = runtime::journal;
 
-// In the order of the vendor's lists.
-constexpr auto kDtypeNames = std::to_array<std::pair<c10::ScalarType, const char*>>({
-    {c10::kFloat, "DT_FLOAT"},
-    {c10::kHalf, "DT_FLOAT16"},
-    {c10::kBFloat16, "DT_BFLOAT16"},
-    {c10::kDouble, "DT_DOUBLE"},
-    {c10::kChar, "DT_INT8"},
-    {c10::kShort, "DT_INT16"},
-    {c10::kInt, "DT_INT32"},
-    {c10::kLong, "DT_INT64"},
-    {c10::kByte, "DT_UINT8"},
-    {c10::kUInt16, "DT_UINT16"},
-    {c10::kUInt32, "DT_UINT32"},
-    {c10::kUInt64, "DT_UINT64"},
-    {c10::kBool, "DT_BOOL"},
-    {c10::kComplexHalf, "DT_COMPLEX32"},
-    {c10::kComplexFloat, "DT_COMPLEX64"},
-    {c10::kComplexDouble, "DT_COMPLEX128"},
-});
-
-c10::ScalarType type_of(const Operand& operand) {
-  return c10::typeMetaToScalarType(operand.tensor->dtype());
-}
-
-bool lacks(Dtypes accepted, c10::ScalarType type) {
-  return (dtype_bit(type) & kAny & ~accepted) != 0;
-}
-
-bool is_on_card(const Operand& operand) {
-  return operand.tensor->device().type() == runtime::kNpu;
-}
-
-std::string dtype_error(std::string_view tensor, c10::ScalarType type, Dtypes accepted) {
-  std::string name;
-  std::string list;
-  for (const auto& [known, spelling] : kDtypeNames) {
-    name += known == type ? spelling : "";
-    list += lacks(accepted, known) ? "" : std::string(spelling) + ',';
-  }
-  return c10::str("Tensor ", tensor, " not implemented for ", name,
-                  ", should be in dtype support list [", list, "].");
-}
-
-c10::ScalarType promoted(const OpInfo& op, std::span<const Operand> operands) {
-  using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-  at::native::ResultTypeState state;
-  for (const Operand& operand : operands) {
-    if (!op.arguments[operand.argument].is_out) {
-      state = at::native::update_result_type_state(
-          at::Tensor(Pointer::reclaim_copy(operand.tensor)), state);
-    }
-  }
-  return at::native::result_type(state);
-}
-
-std::string dtype_refusal(const OpInfo& op, std::span<const Operand> operands,
-                          const chip::Family& family) {
-  for (const auto& [argument, record] : op.dtype_lists) {
-    const Dtypes accepted = record->dtypes_on(family).value_or(kAny);
-    for (const Operand& operand : operands) {
-      const OpInfo::Argument& formal = op.arguments[operand.argument];
-      if (!lacks(accepted, type_of(operand)) ||
-          (argument ? argument != operand.argument || !is_on_card(operand) : formal.is_out)) {
-        continue;
-      }
-      const c10::ScalarType type = argument ? type_of(operand) : promoted(op, operands);
-      if (lacks(accepted, type)) {
-        return dtype_error(formal.name, type, accepted);
-      }
-    }
-  }
-  return {};
-}
-
-/// What the card's kernel would say against the call, or nothing.
-std::string refusal(const OpInfo& op, std::span<const Operand> operands,
-                    c10::ArrayRef<c10::IValue> arguments) {
-  const chip::Family& family = *runtime::current_chip().family;
-  const auto first_on_card = [&](const auto& is_wrong) -> const char* {
-    const auto found = std::ranges::find_if(
-        operands, [&](const Operand& operand) { return is_wrong(operand) && is_on_card(operand); });
-    return found == operands.end() ? nullptr : op.arguments[found->argument].name.c_str();
-  };
-  if (!family.has_bfloat16) {
-    if (const char* name =
-            first_on_card([](const Operand& each) { return type_of(each) == c10::kBFloat16; })) {
-      return c10::str("Tensor ", name, " not implemented for DT_BFLOAT16.");
-    }
-  }
-  if (runtime::limits::compiles_just_in_time()) {
-    runtime::limits::note_unjudged(
-        "jit_compile is on, and the limits of the card's graph compiler are not public");
-    return {};
-  }
-  if (family.uses_graph_compiler) {
-    runtime::limits::note_unjudged(
-        "this chip sends most ops to a graph compiler whose limits are not public");
-    return dtype_refusal(op, operands, family);
-  }
-  if (const auto most = op.record.max_rank) {
-    if (const char* name =
-            first_on_card([&](const Operand& each) { return each.tensor->dim() > *most; })) {
-      return c10::str("The ", name, " tensor cannot be larger than ", *most, " dimensions.");
-    }
-  }
-  std::string error = dtype_refusal(op, operands, family);
-  if (error.empty() && op.record.check != nullptr) {
-    error = op.record.check({.schema = op.schema, .arguments = arguments}, family);
-  }
-  return error;
-}
-
-/// Many kernels return early for an empty input, before they check anything.
-bool has_empty_input(const OpInfo& op, std::span<const Operand> operands) {
-  return std::ranges::any_of(operands, [&](const Operand& operand) {
-    return !op.arguments[operand.argument].is_out &&
-           operand.tensor->sym_numel().maybe_as_int() == 0;
-  });
-}
-
-/// Tells the report which op and dtype were used. It looks them up in the vendor's list of what has
-/// been verified.
-void note_use(const OpInfo& op, std::span<const Operand> operands) {
-  const auto first = std::ranges::find_if(operands, is_on_card);
-  if (first == operands.end() || in_backward()) {
+/// Source: Ascend/pytorch, torch_npu/csrc/core/npu/NPUGraphsUtils.h.
+void check_compiler_route(const Call& call) {
+  const std::string_view kernel = call.op.limits.kernel;
+  if (kernel.empty()) {
     return;
   }
+  runtime::limits::note_unjudged(
+      "they take the card's graph compiler, whose limits are not public: jit_compile is on, or a "
+      "tensor has an internal format");
+  const auto first = std::ranges::find_if(call.operands, &Operand::is_on_card);
+  if (runtime::Capture::any() && first != call.operands.end() &&
+      runtime::Capture::of(runtime::current_stream(first->tensor->device().index()))) {
+    runtime::limits::refuse(
+        call.op.name,
+        c10::str("Cannot run aclop operators during NPU graph capture. Current working aclop is ",
+                 kernel.substr(std::string_view("aclnn").size()),
+                 ". Set torch.npu.config.allow_internal_format = False, and call "
+                 "torch.npu.set_compile_mode(jit_compile=False)."),
+        runtime::kFeatureNotSupported);
+  }
+}
+
+/// Tells the report which of the other families would refuse the call, and why the first would.
+void note_other_chips(const Call& call, const chip::Family& current, runtime::Site site) {
+  std::string names;
+  std::string reason;
+  for (const chip::Family* family : chip::kFamilies) {
+    if (const auto refused = family == &current ? std::nullopt : refusal(call, *family)) {
+      names += c10::str(names.empty() ? "" : ", ", chip::short_name(*family));
+      reason = reason.empty() ? refused->message : reason;
+    }
+  }
+  if (!names.empty()) {
+    journal::note(journal::Kind::kRefusedElsewhere, call.op.name,
+                  c10::str("On ", names, ": ", reason), site);
+  }
+}
+
+/// What only a report wants to know of a call that the chip takes.
+void note_use(const Call& call, const chip::Family& family) {
+  const auto first = std::ranges::find_if(call.operands, &Operand::is_on_card);
   const runtime::Site site = runtime::interpreter().current_site();
-  if (!runtime::is_allowed(op.name, site)) {
-    journal::note(journal::Kind::kOp, op.name, c10::getDtypeNames(type_of(*first)).first, site);
+  if (first == call.operands.end() || runtime::is_allowed(call.op.name, site)) {
+    return;
+  }
+  note_other_chips(call, family, site);
+  if (const auto type = dtype_on_ai_cpu(call, family); type && !takes_compiler_route(call, family)) {
+    journal::note(journal::Kind::kOnAiCpu, call.op.name, c10::getDtypeNames(*type).first, site);
+  }
+  if (drops_to_float16(call, family)) {
+    journal::note(journal::Kind::kDifference, call.op.name,
+                  "The card rounds float32 operands to float16. Here they keep their bits.", site);
+  }
+  if (!in_backward()) {  // The report looks these up in the vendor's list of what is verified.
+    journal::note(journal::Kind::kOp, call.op.name, c10::getDtypeNames(first->type()).first, site);
   }
 }
 
@@ -184,13 +110,20 @@ bool check_limits(const OpInfo& op, std::span<const Operand> operands,
     announce_fallback(op.name, op.fallback);
     return true;
   }
-  const std::string error = op.record.kernel.empty() ? "" : refusal(op, operands, arguments);
-  if (!error.empty() && !has_empty_input(op, operands) && !in_exempt_backward()) {
-    runtime::limits::refuse(
-        op.name, c10::str("NPU function error: call ", op.record.kernel,
-                          " failed, error code is 161002\nAclNN_Parameter_Error(EZ1001): ", error));
-  } else if (journal::is_for_report()) {
-    note_use(op, operands);
+  const chip::Family& family = *runtime::current_chip().family;
+  const Call call{.op = op, .operands = operands, .arguments = arguments};
+  if (const std::optional<Refusal> refused = refusal(call, family)) {
+    if (!in_exempt_backward()) {
+      runtime::limits::refuse(op.name, refused->message, refused->code);
+    }
+    return false;
+  }
+  if (takes_compiler_route(call, family) && !in_exempt_backward()) {
+    check_compiler_route(call);
+  }
+  warn_of_defects(call, family);
+  if (journal::is_for_report() && !in_exempt_backward()) {
+    note_use(call, family);
   }
   return false;
 }
@@ -208,7 +141,8 @@ void check_memory_format(const OpInfo& op, std::optional<c10::MemoryFormat> form
       format == c10::MemoryFormat::ChannelsLast || format == c10::MemoryFormat::ChannelsLast3d;
   if (channels_last && !op.record.channels_last_error.empty() && checks_limits() &&
       check_depth() != CheckDepth::kDecomposed && !in_backward()) {
-    runtime::limits::refuse(op.name, std::string(op.record.channels_last_error));
+    runtime::limits::refuse(op.name, std::string(op.record.channels_last_error),
+                            runtime::kOpNotSupported);
   }
 }
 

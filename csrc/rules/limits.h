@@ -1,25 +1,15 @@
 #pragma once
 
 #include <c10/core/MemoryFormat.h>
-#include <c10/core/TensorImpl.h>
-#include <c10/util/SmallVector.h>
 
 #include <optional>
 #include <span>
 
 #include "rules/op_info.h"
+#include "rules/operands.h"
 
 /// Checks a call against what the chip takes. A refusal goes through `runtime::limits::refuse`.
 namespace foothill::rules {
-
-/// One tensor of a call.
-struct Operand {
-  /// Its argument's place in the schema.
-  std::size_t argument;
-  c10::TensorImpl* tensor;
-};
-
-using Operands = c10::SmallVector<Operand, 6>;
 
 /// Whether the calling thread's next op is to be checked. See Note [Checked once].
 bool checks_limits();

@@ -12,6 +12,8 @@
 #include "rules/table.h"
 #include "runtime/base/immortal.h"
 #include "runtime/base/lock.h"
+#include "runtime/findings/allowances.h"
+#include "runtime/findings/limits.h"
 
 namespace foothill::rules {
 namespace {
@@ -29,6 +31,11 @@ const OpRecord& aten_record(const c10::OperatorHandle& op) {
   constexpr std::string_view kAten = "aten::";
   const std::string overload = c10::toString(op.operator_name());
   return record_of(overload.starts_with(kAten) ? overload.substr(kAten.size()) : "");
+}
+
+const KernelLimits& limits_by_full_name(std::string_view overload) {
+  const bool is_the_vendors = overload.starts_with("aten::") || overload.starts_with("npu::");
+  return limits_of(is_the_vendors ? overload.substr(overload.rfind(':') + 1) : "");
 }
 
 HostWait host_wait_by_tags(const c10::OperatorHandle& op) {
@@ -59,6 +66,7 @@ void apply(const ArgumentRecord& record, const c10::FunctionSchema& schema,
   argument.may_be_written = record.written.value_or(argument.may_be_written);
   argument.written_if = schema.argumentIndexWithName(record.written_if);
   argument.converts = record.converts;
+  argument.is_judged = record.is_judged;
   argument.may_be_on_host = record.may_be_on_host;
   if (argument.may_be_written || !record.only_in_place) {
     argument.extent = record.extent;
@@ -68,13 +76,14 @@ void apply(const ArgumentRecord& record, const c10::FunctionSchema& schema,
 
 }  // namespace
 
-OpInfo::OpInfo(const c10::OperatorHandle& op) : OpInfo(op, aten_record(op)) {}
+OpInfo::OpInfo(const c10::OperatorHandle& op) : OpInfo(op, op.operator_name(), aten_record(op)) {}
 
-OpInfo::OpInfo(const c10::OperatorHandle& op, const OpRecord& record)
+OpInfo::OpInfo(const c10::OperatorHandle& op, const c10::OperatorName& name, const OpRecord& record)
     : schema(op.schema()),
       record(record),
-      name(interned(schema.name())),
-      overload(c10::toString(op.operator_name())),
+      name(interned(name.name)),
+      overload(c10::toString(name)),
+      limits(limits_by_full_name(overload)),
       has_conversions(record.widening.dtypes != 0 || record.host_kernel != nullptr),
       host_kernel(std::ranges::any_of(schema.returns(), &c10::Argument::alias_info)
                       ? nullptr
@@ -100,14 +109,54 @@ OpInfo::OpInfo(const c10::OperatorHandle& op, const OpRecord& record)
       has_conversions |= entry.converts.from != 0;
       is_indexed |= arguments[*index].extent == Extent::kIndexed;
     }
-    const bool has_list = entry.dtypes != kAny || entry.overrides[0].family != nullptr;
-    if (has_list && (index || entry.name == "*")) {
-      dtype_lists.push_back({.argument = index, .record = &entry});
-    }
   }
-  if (record.kernel.empty() && record.route != Route::kNotReached) {
+  for (ChipRules& rules : rules_) {
+    rules.arguments.resize(arguments.size());
+  }
+  for (const KernelRule& rule : limits.rules) {
+    add_rule(rule);
+  }
+  if (limits.kernel.empty() && record.route != Route::kNotReached) {
     fallback = fallback_of(op);
   }
+}
+
+void OpInfo::add_rule(const KernelRule& rule) {
+  using RuleKind = KernelRule::Kind;
+  ChipRules::Relation relation{.kind = rule.kind, .arguments = {}, .values = rule.values};
+  for (const std::string_view argument : rule.arguments) {
+    const std::optional<int> index = schema.argumentIndexWithName(argument);
+    if (argument != "-" && (!index || !arguments[*index].is_judged)) {
+      return;  // It is for another overload of the entry.
+    }
+    relation.arguments.push_back(index.value_or(0));
+  }
+  const std::size_t first = relation.arguments.front();
+  const bool is_one_tensor = relation.arguments.size() == 1 &&
+                             arguments[first].kind == Kind::kTensors &&
+                             schema.arguments()[first].type()->kind() != c10::TypeKind::ListType;
+  for (const chip::Family* family : chip::kFamilies) {
+    ChipRules& rules = rules_[family->index];
+    if (((rule.families >> family->index) & 1U) == 0) {
+      continue;
+    }
+    if (rule.kind == RuleKind::kDtypes && is_one_tensor) {
+      rules.arguments[first].dtypes &= rule.values;
+    } else if (rule.kind == RuleKind::kDtypes || rule.kind == RuleKind::kSame) {
+      rules.relations.push_back(relation);
+    } else if (rule.kind == RuleKind::kRanks) {
+      rules.arguments[first].ranks &= rule.values;
+    } else if (rule.kind == RuleKind::kOnAiCpu) {
+      rules.on_ai_cpu = relation;
+    }
+    rules.is_absent |= rule.kind == RuleKind::kAbsent;
+    rules.lacks_exact_float32 |= rule.kind == RuleKind::kNoExactFloat32;
+  }
+}
+
+bool OpInfo::has_other_strides_on_meta() const {
+  return record.has_other_strides_on_meta &&
+         !(has_contiguous_results && runtime::limits::enforced() && !runtime::is_allowed(name));
 }
 
 bool OpInfo::writes(std::size_t index, c10::ArrayRef<c10::IValue> values) const {

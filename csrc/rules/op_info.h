@@ -2,11 +2,13 @@
 
 #include <ATen/core/function_schema.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "rules/kernel_limits.h"
 #include "rules/record.h"
 
 namespace c10 {
@@ -19,8 +21,8 @@ namespace foothill::rules {
 struct OpInfo {
   /// For an op of aten, with its record from the table.
   explicit OpInfo(const c10::OperatorHandle& op);
-  /// For any other op. The record must live for ever.
-  OpInfo(const c10::OperatorHandle& op, const OpRecord& record);
+  /// For any other op, which findings call by `name`. The record must live for ever.
+  OpInfo(const c10::OperatorHandle& op, const c10::OperatorName& name, const OpRecord& record);
 
   struct Argument {
     enum class Kind : std::uint8_t { kOther, kTensors, kGenerator, kDevice };
@@ -36,13 +38,33 @@ struct OpInfo {
     Selector selector = nullptr;
     bool may_be_on_host = false;
     Conversion converts = {};
+    bool is_judged = true;
   };
 
-  struct DtypeList {
-    /// None for the type that the inputs promote to.
-    std::optional<std::size_t> argument;
-    const ArgumentRecord* record;
+  /// The rules of `limits` for one family, with the arguments by their places.
+  struct ChipRules {
+    struct Lists {
+      Dtypes dtypes = kAny;
+      std::uint64_t ranks = ~std::uint64_t{0};
+    };
+    /// A rule about several arguments, a list of tensors, or a `dtype`.
+    struct Relation {
+      KernelRule::Kind kind;
+      std::vector<std::size_t> arguments;
+      Dtypes values;
+    };
+
+    std::vector<Lists> arguments;
+    std::vector<Relation> relations;
+    std::optional<Relation> on_ai_cpu;
+    bool is_absent = false;
+    bool lacks_exact_float32 = false;
   };
+
+  const ChipRules& rules_on(const chip::Family& family) const { return rules_[family.index]; }
+
+  /// Whether its meta kernel would give other strides than a call does now.
+  bool has_other_strides_on_meta() const;
 
   /// Whether the call with these arguments writes argument `index`.
   bool writes(std::size_t index, c10::ArrayRef<c10::IValue> values) const;
@@ -58,8 +80,8 @@ struct OpInfo {
   const char* name;
   /// Such as "aten::add.Tensor".
   std::string overload;
+  const KernelLimits& limits;
   std::vector<Argument> arguments;
-  std::vector<DtypeList> dtype_lists;
   /// The place of its `generator` argument.
   std::optional<std::size_t> generator;
   /// Whether it has an argument whose extent is kIndexed.
@@ -73,6 +95,11 @@ struct OpInfo {
   HostWait host_wait;
   /// The overload that a card would hand to the CPU, or nothing.
   std::string fallback;
+
+ private:
+  void add_rule(const KernelRule& rule);
+
+  std::array<ChipRules, chip::kFamilies.size() + 1> rules_;
 };
 
 }  // namespace foothill::rules

@@ -7,12 +7,12 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "chip/family.h"
 #include "rules/adjustments.h"
 #include "rules/checks.h"
 #include "rules/dtypes.h"
 #include "rules/host_kernels.h"
 #include "rules/indexing.h"
+#include "rules/meta_corrections.h"
 
 namespace foothill::rules {
 
@@ -62,6 +62,15 @@ enum class Matmul : std::uint8_t {
   kAdded,
 };
 
+/// Which format an op's first result gets. See Note [Internal formats].
+enum class ResultFormat : std::uint8_t {
+  kPlain,
+  /// That of its first argument, if that is internal.
+  kLikeInput,
+  /// With internal formats allowed, NC1HWC0 in float16.
+  kConvolution,
+};
+
 /// Dtypes that the card's kernel takes for an argument and the CPU's does not.
 struct Conversion {
   Dtypes from = 0;
@@ -82,14 +91,7 @@ struct Widening {
 
 /// What a record says about one argument.
 struct ArgumentRecord {
-  struct Override {
-    const chip::Family* family = nullptr;
-    Dtypes dtypes = kAny;
-  };
-
   std::string_view name;
-  Dtypes dtypes = kAny;
-  std::array<Override, 3> overrides;
   Extent extent = Extent::kAll;
   Selector selector = nullptr;
   /// Whether `extent` holds only in the overloads that write the argument.
@@ -100,29 +102,23 @@ struct ArgumentRecord {
   std::string_view written_if;
   bool may_be_on_host = false;
   Conversion converts;
-
-  /// Nothing if the family's list is not public.
-  constexpr std::optional<Dtypes> dtypes_on(const chip::Family& family) const {
-    for (const Override& entry : overrides) {
-      if (entry.family == &family) {
-        return entry.dtypes;
-      }
-    }
-    return family.uses_graph_compiler ? std::nullopt : std::optional(dtypes);
-  }
+  /// False if PyTorch passes it in another form than a card does, so the kernel's rules do not apply.
+  bool is_judged = true;
 };
 
-/// Everything about an op that its schema does not say. `Op` builds one.
+/// Everything about an op that its schema and `KernelLimits` do not say. `Op` builds one.
 struct OpRecord {
   /// Overloads of aten, with spaces between them: "mm mm.out", "add.Tensor add_.Tensor".
   std::string_view overloads;
-  /// The card's kernel, as an error names it. Empty if its limits are not known.
-  std::string_view kernel;
-  /// The repository and the folder or file that the card's behaviour was read from.
+  /// The repository and the folder or file that the card's behaviour was read from, if that is not
+  /// the source of its kernel's limits.
   std::string_view source;
   std::array<ArgumentRecord, 5> arguments;
-  std::optional<std::int64_t> max_rank;
   Check check = nullptr;
+  /// Like `check`, for what users have reported and no source confirms.
+  Check defect = nullptr;
+  /// If not null, only the calls that it accepts reach the kernel.
+  Condition reaches_kernel = nullptr;
   /// What the vendor says to a request for channels_last, if it refuses that.
   std::string_view channels_last_error;
   Adjustment adjustment = nullptr;
@@ -130,6 +126,10 @@ struct OpRecord {
   HostKernel host_kernel = nullptr;
   /// By default they are, if the card has a kernel for this very overload. See Note [Strides].
   std::optional<bool> has_contiguous_results;
+  ResultFormat result_format = ResultFormat::kPlain;
+  /// Whether its meta kernel lays the results out as CUDA's libraries do, and not as the CPU's.
+  bool has_other_strides_on_meta = false;
+  MetaCorrection meta_correction = nullptr;
   Widening widening;
   /// For a call that was widened or converted: for each result, the argument whose dtype it gets,
   /// or "*" for the type that the arguments promote to, or "-" to leave it. If empty, float32
@@ -141,8 +141,8 @@ struct OpRecord {
   Matmul matmul = Matmul::kNo;
 };
 
-/// Builds a record at compile time: `Op("mm mm.out").kernel("aclnnMm", SOURCE).dtypes("*",
-/// kFloats)`. Arguments go by their names in the schema.
+/// Builds a record at compile time: `Op("take").indexes("self", flat_index)`. Arguments go by their
+/// names in the schema.
 class Op {
   // Before its uses, or Clang cannot evaluate them at compile time.
   template <typename Field>
@@ -157,29 +157,12 @@ class Op {
 
   // What the card refuses.
 
-  /// Nearly every kernel takes at most eight dimensions, so this sets that limit too.
-  constexpr Op& kernel(std::string_view name, std::string_view where) {
-    record_.kernel = name;
-    return source(where).max_rank(8);
-  }
   constexpr Op& source(std::string_view where) { return set(record_.source, where); }
-  constexpr Op& max_rank(std::int64_t rank) { return set(record_.max_rank, std::optional(rank)); }
-  /// The kernel, or its caller, flattens a tensor of more dimensions, or does not look.
-  constexpr Op& any_rank() { return set(record_.max_rank, std::optional<std::int64_t>()); }
-  /// The dtypes that the kernel takes for a tensor, or a list of them. The name "*" stands for the
-  /// type that all tensors but `out=` promote to; a `Scalar` takes no part in that.
-  constexpr Op& dtypes(std::string_view name, Dtypes list) {
-    return set(argument(name).dtypes, list);
+  constexpr Op& unjudged(std::string_view name) { return set(argument(name).is_judged, false); }
+  constexpr Op& reaches_kernel_if(Condition condition) {
+    return set(record_.reaches_kernel, condition);
   }
-  /// Another list for one family of chips.
-  constexpr Op& dtypes(std::string_view name, const chip::Family& family, Dtypes list) {
-    for (ArgumentRecord::Override& entry : argument(name).overrides) {
-      if (entry.family == nullptr) {
-        return set(entry, {.family = &family, .dtypes = list});
-      }
-    }
-    throw std::length_error("make room for another override in ArgumentRecord");
-  }
+  constexpr Op& defect(Check function) { return set(record_.defect, function); }
   constexpr Op& check(Check function) { return set(record_.check, function); }
   constexpr Op& refuses_channels_last(std::string_view error) {
     return set(record_.channels_last_error, error);
@@ -192,6 +175,9 @@ class Op {
   constexpr Op& contiguous_results(bool are = true) {
     return set(record_.has_contiguous_results, std::optional(are));
   }
+
+  constexpr Op& result_format(ResultFormat which) { return set(record_.result_format, which); }
+  constexpr Op& keeps_format() { return result_format(ResultFormat::kLikeInput); }
 
   /// The CPU's kernel rounds on the way in half precision, or lacks it.
   constexpr Op& in_float32(Dtypes halves = kHalves) { return set(record_.widening.dtypes, halves); }
@@ -242,6 +228,10 @@ class Op {
 
   // How it runs.
 
+  constexpr Op& other_strides_on_meta() { return set(record_.has_other_strides_on_meta, true); }
+  constexpr Op& corrects_meta(MetaCorrection function) {
+    return set(record_.meta_correction, function);
+  }
   constexpr Op& host_waits(HostWait when) { return set(record_.host_wait, std::optional(when)); }
   constexpr Op& route(Route which) { return set(record_.route, which); }
   constexpr Op& matmul(Matmul form) { return set(record_.matmul, form); }

@@ -1,9 +1,3 @@
-// A record's dtypes are those that an aclnn kernel's parameter check accepts, widened by whatever
-// its caller in Ascend/op-plugin casts or computes without it. Where that depends on more than a
-// dtype, the record holds the union, or has no list: var and std, for one, run on the CPU when
-// their correction is fractional. Overloads that PyTorch derives from a listed `.out` overload
-// share its record.
-
 #include "rules/table.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>

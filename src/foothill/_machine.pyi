@@ -1,11 +1,14 @@
 class Family:
     name: str
     has_bfloat16: bool
+    saturates: bool
+    is_aclnn_only: bool
     unified_buffer: int
 
 class Chip:
     name: str
-    alias: str
+    aliases: list[str]
+    memory_is_assumed: bool
     soc_version: int
     family: Family
     cube_cores: int

@@ -1,6 +1,7 @@
 """The ops that run on the card's own kernels, against the CPU."""
 
 import itertools
+import os
 
 import pytest
 import torch
@@ -198,3 +199,22 @@ def test_the_deterministic_level_reaches_the_card():
     assert levels_of_a_kernel("npu:1") == levels_of_a_kernel() == [0, 0]
     torch.use_deterministic_algorithms(True)
     assert levels_of_a_kernel() == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_before_cann_9_2_the_second_level_is_an_option_of_its_own_and_there_is_no_third():
+    os.environ["FAKE_VERSION"] = "90100000"
+    torch.npu.set_deterministic_level(2)
+    torch.ones(1, device="npu")
+    assert levels() == [1, 2]
+    torch.npu.set_deterministic_level(3)
+    with pytest.raises(RuntimeError, match="level=3 requires newer CANN"):
+        torch.ones(1, device="npu")
+
+
+def test_a_card_and_its_streams_are_set_up_as_the_vendor_does():
+    os.environ["FAKE_CHIP"] = "Ascend310P3"  # The double refuses another mode or cube type there.
+    x = torch.ones(2, 2).npu()
+    assert (x.mm(x).cpu() == 2).all()
+    set_up = {"aclrtSetDeviceSatMode", "aclrtSetOpExecuteTimeOut", "aclrtSetStreamFailureMode"}
+    assert {*set_up, "aclnnMm"} <= set(calls())

@@ -14,7 +14,7 @@ TESTS = """\
 import pytest, torch
 
 def product():
-    x = torch.eye(2, dtype=torch.float64, device="npu")
+    x = torch.eye(2, dtype=torch.float64).npu()
     return x @ x
 
 @pytest.mark.parametrize("name", ["<b>", "b"])
@@ -28,7 +28,7 @@ def test_race():
 """
 NEW_TEST = """
 def test_new():
-    torch.eye(2, dtype=torch.float64, device="npu").mm(product())
+    torch.eye(2, dtype=torch.float64).npu().mm(product())
 """
 FOOTHILL_RUN = [sys.executable, "-m", "foothill", "run"]
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]

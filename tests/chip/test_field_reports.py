@@ -66,3 +66,10 @@ def test_a_stream_not_joined_in_a_capture():  # vllm-project/vllm-ascend#13792
         with torch.npu.stream(side):
             x.add_(1)
     assert x.tolist() == [1, 1]
+
+
+def test_a_cast_of_float8_on_the_card():  # Ascend/pytorch#100
+    stored = torch.tensor([1.0, 2.0]).to(torch.float8_e4m3fn).npu()
+    with pytest.raises(RuntimeError, match="aclnnInplaceCopy failed, error code is 561103"):
+        torch.empty(2, dtype=torch.float16, device="npu").copy_(stored)
+    assert stored.clone().to("cpu", torch.float16).tolist() == [1, 2]

@@ -24,7 +24,7 @@ def test_inductor_trains_a_convolution():
 def test_a_place_whose_name_is_not_utf8_can_be_allowed():
     file = os.fsdecode(b"/my code/caf\xe9.py")
     code = compile("x @ x", file, "eval")
-    x = torch.eye(2, dtype=torch.float64, device="npu")
+    x = torch.eye(2, dtype=torch.float64).npu()
     with pytest.raises(foothill.LimitError):
         eval(code)
     with foothill.allow(at=file):

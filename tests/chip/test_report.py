@@ -164,7 +164,7 @@ def test_signals_reach_the_command_and_the_report_is_written(plain_environment, 
 
 @pytest.mark.parametrize(
     "chip, jit_compile, reason",
-    [("a2", True, "jit_compile is on"), ("310p", False, "graph compiler")],
+    [("a2", True, "jit_compile is on"), ("310p", None, "graph compiler")],
 )
 def test_the_report_counts_the_calls_that_went_unjudged(
     python, tmp_path, chip, jit_compile, reason
@@ -172,7 +172,8 @@ def test_the_report_counts_the_calls_that_went_unjudged(
     source = f"""
         import torch
         x = torch.empty(1, 1, dtype=torch.float64, device="npu")
-        torch.npu.set_compile_mode(jit_compile={jit_compile})
+        if {jit_compile}:
+            torch.npu.set_compile_mode(jit_compile=True)
         x.mm(x).mm(x)
     """
     result = python(source, ["--chip", chip, "--report", tmp_path / "out.json"])

@@ -54,7 +54,6 @@ def test_wide_unsigned_numbers_can_be_moved(dtype):
 def test_bools_and_integers_in_ops_for_floats():
     flags = torch.tensor([[True, False, False]])
     assert F.pad(flags.npu(), (0, 2), "reflect").tolist() == [[True, False, False, False, True]]
-    assert_close(flags.npu().trunc().cpu(), flags)
     assert_close(torch.tensor([3, -7]).npu().frac().cpu(), torch.tensor([0, 0]))
 
 

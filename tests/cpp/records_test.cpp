@@ -4,23 +4,37 @@
 #include <set>
 #include <string>
 
+#include "rules/kernel_limits.h"
 #include "rules/native_ops.h"
 #include "rules/table.h"
 
 namespace foothill::rules {
 namespace {
 
+bool is_a_source(std::string_view text) {
+  return text.starts_with("hicann/") || text.starts_with("Ascend/");
+}
+
 TEST(Records, NameTheirSourceIfTheyRefuseOrChangeAnything) {
-  std::set<std::string_view> with_limits;
   for (const OpRecord& record : records()) {
-    if (!record.kernel.empty() || !record.channels_last_error.empty() ||
+    if (record.check != nullptr || !record.channels_last_error.empty() ||
         record.adjustment != nullptr) {
-      EXPECT_TRUE(record.source.starts_with("hicann/") || record.source.starts_with("Ascend/"))
-          << record.overloads;
-      with_limits.insert(record.overloads.substr(0, record.overloads.find_first_of(" .")));
+      for (const std::string_view overload : words_of(record.overloads)) {
+        EXPECT_TRUE(is_a_source(record.source) || is_a_source(limits_of(overload).source)) << overload;
+      }
     }
   }
-  EXPECT_GE(with_limits.size(), 150);
+}
+
+TEST(KernelLimits, NameTheirSource) {
+  std::set<std::string_view> kernels;
+  for (const auto& [overload, limits] : kernel_limits()) {
+    if (!limits.rules.empty()) {
+      EXPECT_TRUE(is_a_source(limits.source)) << overload;
+      kernels.insert(limits.kernel);
+    }
+  }
+  EXPECT_GE(kernels.size(), 500);
 }
 
 TEST(Records, HoldEachOverloadOnce) {
@@ -37,7 +51,7 @@ TEST(Records, FitPyTorchsSchemas) {
     for (const std::string_view overload : words_of(record.overloads)) {
       const auto op = find_aten_op(overload);
       const auto has = [&](std::string_view name) {
-        return op && (name.empty() || name == "*" || op->schema().argumentIndexWithName(name));
+        return op && (name.empty() || op->schema().argumentIndexWithName(name));
       };
       for (const ArgumentRecord& argument : record.arguments) {
         EXPECT_TRUE(has(argument.name)) << overload << ", " << argument.name;

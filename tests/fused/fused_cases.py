@@ -6,6 +6,7 @@ needs no row, since the rows of its forward op reach it.
 
 from functools import partial
 
+import formula_cases
 import fused_formulas as formulas
 import inference_cases
 import numpy as np
@@ -303,6 +304,7 @@ CASES = {
     ),
     **routing_cases.CASES,
     **inference_cases.CASES,
+    **formula_cases.CASES,
 }
 
 

@@ -1,4 +1,4 @@
-"""The ops that only the Ascend 950 has: they can be traced, and other chips refuse them."""
+"""The ops that only the Ascend 950 has: they can be traced, and are not computed."""
 
 import pytest
 import torch

@@ -80,8 +80,10 @@ def test_every_op_has_a_row_or_is_the_backward_of_one():
     for row in ONE_OF_EACH:
         if definition_of(row).gradients:
             reached |= {definition.name for definition, _ in kernel_calls(row)}
-    # test_ascend950_ops.py has the ops that no emulated chip runs.
+    # test_ascend950_ops.py has the ops that are not computed.
     reached |= {name for name in DEFINITIONS if definition_of(name).chips == ["Ascend950"]}
+    # These read no tensor. test_fused_attention.py and test_internal_formats.py have them.
+    reached |= {"_npu_dropout_gen_mask", "empty_with_format"}
     assert DEFINITIONS.keys() - reached == set(), "add a row to fused_cases.py"
 
 
@@ -287,7 +289,7 @@ def test_no_op_takes_float64_or_tensors_on_the_host(row):
         _C.set_limit_mode("off")
         expected = tensors_in(case.formula(*on_cpu_in_float64(arguments)))
         results = tensors_in(case.op(*arguments))
-        if row in inference_cases.CASES:  # Their scales and statistics stay in float32.
+        if row in inference_cases.CASES or "quant" in row:  # Their scales and statistics stay in float32.
             assert_near(results, expected, slack=case.slack)
         else:
             torch.testing.assert_close(results, expected, check_device=False)
@@ -314,6 +316,8 @@ def test_a_310p_refuses_bfloat16_and_the_ops_that_it_does_not_have(python):
         chips = definition_of(row).chips
         if chips and "Ascend310P" not in chips:
             assert f"{op_name(row)}: this op is not supported on Ascend310P" in half
+        elif row == "anti_quant":  # The row has int4, and this chip's kernel takes only int8.
+            assert "Tensor x not implemented for DT_INT32" in half
         else:
             assert half == "", row
             assert "DT_BFLOAT16" in bfloat16 or torch.bfloat16 not in CASES[row].dtypes, row

@@ -7,6 +7,7 @@ import sys
 import fused_formulas as formulas
 import pytest
 import torch
+import torch_npu
 from fused_cases import assert_near, gradients, on_cpu_in_float64
 from fused_formulas import excluded_by
 from torch_npu import npu_fusion_attention, npu_fusion_attention_grad
@@ -247,3 +248,19 @@ def test_causal_attention_over_8192_tokens_never_holds_its_scores(python):
         """
     )
     assert 0 < int(growth.stdout) < 8192 * 8192 * 4 / 4
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_the_generated_mask_is_the_one_that_attention_drops_by(is_given):
+    query, key, value = (torch.randn(2, 3, 10, 8) for _ in range(3))
+    packed = torch_npu._npu_dropout_gen_mask(query.npu(), [2, 3, 10, 10], 0.25, 7, 0)
+    assert packed.shape == (80,)
+    kept = ((packed.cpu()[:, None] >> torch.arange(8)) & 1).flatten()[:600].view(2, 3, 10, 10)
+    assert 0.68 < kept.float().mean() < 0.82
+    torch.npu.manual_seed(1 if is_given else 7)
+    given = {"dropout_mask": packed, "seed": 7} if is_given else {}
+    tensors = query.npu(), key.npu(), value.npu()
+    result = torch_npu.npu_fusion_attention(*tensors, 3, "BNSD", keep_prob=0.75, **given)
+    expected = ((query @ key.mT).softmax(-1) * kept / 0.75) @ value
+    torch.testing.assert_close(result[0].cpu(), expected, atol=1e-5, rtol=1e-5)
+    assert result[4] == 7

@@ -134,8 +134,8 @@ def test_the_dtype_of_a_formats_tiles_changes_no_value(dtype):
 
 
 def test_internal_formats_are_off_by_default(capfd):
-    cast = torch_npu.npu_format_cast(torch.ones(2, 2, device="npu"), Format.FRACTAL_NZ)
-    assert torch_npu.get_npu_format(cast) == Format.ND
+    x = torch.ones(2, 2, 2, 2, device="npu")
+    assert torch_npu.get_npu_format(torch_npu.npu_format_cast(x, Format.FRACTAL_Z)) == Format.NCHW
     assert "while allow_internal_format=False" in capfd.readouterr().err
 
 

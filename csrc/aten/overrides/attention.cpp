@@ -64,7 +64,7 @@ struct Attention {
     if (!runtime::current_chip().family->has_fused_attention) {
       return "this chip has no fused attention";
     }
-    if ((rules::dtype_bit(query.scalar_type()) & rules::kFloats) == 0) {
+    if ((rules::dtype_bit(query.scalar_type()) & (rules::kHalves | rules::kF32)) == 0) {
       return "the dtype is not float16, bfloat16 or float32";
     }
     if (query.scalar_type() == at::kFloat &&

@@ -13,6 +13,7 @@
 #include "aten/register.h"
 #include "execute/operator.h"
 #include "rules/limits.h"
+#include "rules/settings.h"
 #include "runtime/base/context.h"
 #include "runtime/base/immortal.h"
 #include "runtime/findings/allowances.h"
@@ -75,7 +76,7 @@ bool is_one_half_kernel(c10::ArrayRef<c10::IValue> lists) {
                              [&](const c10::IValue& list) {
                                return std::ranges::equal(first, list.toListRef(), alike);
                              }) &&
-         !runtime::limits::compiles_just_in_time() &&
+         !rules::settings::compiles_just_in_time(*runtime::current_chip().family) &&
          !runtime::current_chip().family->uses_graph_compiler;
 }
 

@@ -7,16 +7,15 @@
 #include "aten/overrides/override.h"
 #include "aten/register.h"
 #include "rules/compatible_impl.h"
+#include "rules/settings.h"
 #include "runtime/base/context.h"
-#include "runtime/findings/limits.h"
 
 namespace foothill::aten {
 namespace {
 
 /// What the graph compiler's kernels return is not known.
 bool returns_card_indices() {
-  return OverriddenCall::is_the_programs() && !runtime::limits::compiles_just_in_time() &&
-         !runtime::current_chip().family->uses_graph_compiler;
+  return OverriddenCall::is_the_programs() && !rules::settings::compiles_just_in_time(*runtime::current_chip().family);
 }
 
 std::optional<Stack> with_int32_indices(const OverriddenCall& call) {
@@ -30,7 +29,7 @@ std::optional<Stack> with_int32_indices(const OverriddenCall& call) {
 }
 
 std::optional<Stack> with_mask_for_indices(const OverriddenCall& call) {
-  if (rules::uses_compatible_impl()) {
+  if (rules::uses_compatible_impl() || runtime::current_chip().family->is_aclnn_only) {
     return with_int32_indices(call);
   }
   if (!returns_card_indices() ||

@@ -27,4 +27,15 @@ std::optional<Function<int(std::int32_t, std::uint8_t*)>> Acl::device_uuid() con
   }
 }
 
+std::int32_t Acl::runtime_version() const {
+  std::int32_t version = 0;
+  try {
+    std::string package = "runtime";
+    (*this)(Function<int(char*, std::int32_t*)>(lib_, "aclsysGetVersionNum"), package.data(), &version);
+  } catch (const MissingLibrary&) {
+    return 0;
+  }
+  return version;
+}
+
 }  // namespace foothill::driver

@@ -24,6 +24,10 @@ class Acl {
   static constexpr int kVectorCores = 1;
   static constexpr int kL2Bytes = 2;
   static constexpr int kDeterministic = 0;
+  static constexpr int kStrongConsistency = 2;
+  static constexpr int kSaturate = 0;
+  static constexpr int kInfAndNan = 1;
+  static constexpr std::uint64_t kStopOnFailure = 1;
   static constexpr int kHighBandwidthMemory = 1;
   static constexpr int kHugePagesFirst = 0;
   static constexpr int kHostToDevice = 1;
@@ -68,6 +72,9 @@ class Acl {
   /// Older releases of CANN lack it.
   std::optional<Function<int(std::int32_t, std::uint8_t*)>> device_uuid() const;
 
+  /// Such as 90100000 for 9.1.0. It is 0 for a release that is too old to say.
+  std::int32_t runtime_version() const;
+
   Function<const char*()> recent_error{lib_, "aclGetRecentErrMsg"};
   Function<int(const char*)> init{lib_, "aclInit"};
   Function<int()> finalize{lib_, "aclFinalize"};
@@ -79,6 +86,8 @@ class Acl {
       lib_, "aclrtDeviceCanAccessPeer"};
   Function<int(std::int32_t)> set_device{lib_, "aclrtSetDevice"};
   Function<int(std::int32_t)> reset_device{lib_, "aclrtResetDevice"};
+  Function<int(int)> set_overflow_mode{lib_, "aclrtSetDeviceSatMode"};
+  Function<int(std::uint32_t)> set_op_timeout{lib_, "aclrtSetOpExecuteTimeOut"};
   Function<int()> synchronize_device{lib_, "aclrtSynchronizeDevice"};
   Function<int(void**)> get_context{lib_, "aclrtGetCurrentContext"};
   Function<int(void*)> set_context{lib_, "aclrtSetCurrentContext"};
@@ -97,6 +106,7 @@ class Acl {
 
   Function<int(void**, std::uint32_t, std::uint32_t)> create_stream{lib_,
                                                                     "aclrtCreateStreamWithConfig"};
+  Function<int(void*, std::uint64_t)> set_failure_mode{lib_, "aclrtSetStreamFailureMode"};
   Function<int(void*)> destroy_stream{lib_, "aclrtDestroyStream"};
   Function<int(void*, int*)> query_stream{lib_, "aclrtStreamQuery"};
   Function<int(void*)> synchronize_stream{lib_, "aclrtSynchronizeStream"};

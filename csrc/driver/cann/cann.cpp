@@ -200,8 +200,12 @@ class Cann final : public Driver {
     const Use use(session_, device);
     void* stream = nullptr;
     call(&Acl::create_stream, &stream, /*priority=*/0U, Acl::kFastLaunchAndSync);
-    const std::scoped_lock lock(mutex_);
-    streams_[stream] = device;
+    {  // From here on, closing the driver destroys it.
+      const std::scoped_lock lock(mutex_);
+      streams_[stream] = device;
+    }
+    // Or later kernels would run on after a fault.
+    acl().unless(Acl::kNotSupported, acl().set_failure_mode, stream, Acl::kStopOnFailure);
     return std::bit_cast<StreamHandle>(stream);
   }
 
@@ -319,17 +323,28 @@ class Cann final : public Driver {
     return after != pinned_.begin() && address < std::prev(after)->first + std::prev(after)->second;
   }
 
-  /// The vendor's backend sets both the process's option and the context's, to the level itself.
+  /// The vendor's backend sets both the process's option and the context's. From CANN 9.2 the value
+  /// is the level itself. Before, it is 0 or 1, and level 2 is an option of its own.
   /// Source: Ascend/pytorch, torch_npu/csrc/framework/OpParamMaker.cpp.
   void apply_level(int device, int level) {
-    if (process_level_ != level) {
-      call(&Acl::set_process_option, Acl::kDeterministic, level);
-      process_level_ = level;
+    if (process_level_ == level && context_levels_[device] == level) {
+      return;
     }
-    if (context_levels_[device] != level) {
-      call(&Acl::set_context_option, Acl::kDeterministic, level);
-      context_levels_[device] = level;
+    const std::int32_t version = acl().runtime_version();
+    const bool has_levels = version >= 90200000;
+    if (level > 2 && !has_levels) {
+      throw DriverError(
+          "level=3 requires newer CANN runtime and operator packages that support batch "
+          "consistency.");
     }
+    const int value = has_levels ? level : std::min(level, 1);
+    call(&Acl::set_process_option, Acl::kDeterministic, value);
+    process_level_ = level;
+    call(&Acl::set_context_option, Acl::kDeterministic, value);
+    if (!has_levels && version >= 80500000) {
+      call(&Acl::set_context_option, Acl::kStrongConsistency, level == 2 ? 1 : 0);
+    }
+    context_levels_[device] = level;
   }
 
   Session session_;

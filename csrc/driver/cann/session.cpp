@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "chip/chips.h"
 #include "driver/cann/releases.h"
 
 namespace foothill::driver {
@@ -89,6 +90,11 @@ void Session::enter(int device) {
   }
   call(call.set_device, device);
   contexts_[device] = nullptr;
+  // As the vendor does. Source: Ascend/pytorch, torch_npu/csrc/core/npu/sys_ctrl/npu_sys_ctrl.cpp.
+  constexpr std::uint32_t kOpTimeoutSeconds = 547;
+  const bool saturates = chip::find_chip(call.non_null(call.soc_name)).family->saturates;
+  call.unless(Acl::kNotSupported, call.set_overflow_mode, saturates ? Acl::kSaturate : Acl::kInfAndNan);
+  call.unless(Acl::kNotSupported, call.set_op_timeout, kOpTimeoutSeconds);
   void* context = nullptr;
   call(call.get_context, &context);
   contexts_[device] = context;

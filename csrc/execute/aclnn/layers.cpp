@@ -7,12 +7,15 @@
 
 #include "execute/aclnn/adapters.h"
 #include "execute/aclnn/launch.h"
+#include "rules/settings.h"
+#include "runtime/base/context.h"
 
 namespace foothill::execute::aclnn {
 namespace {
 
-/// `cubeMathType`: compute in the inputs' own type.
-constexpr std::int8_t kKeepDtype = 0;
+std::int8_t cube_math_type() {
+  return static_cast<std::int8_t>(rules::settings::cube_math(*runtime::current_chip().family));
+}
 
 /// Whether each tensor that is there has the type, and the call's destination has too.
 bool all_are(at::ScalarType type, const Launch& call, std::initializer_list<at::Tensor> tensors) {
@@ -73,7 +76,7 @@ bool product(Launch& call) {
   const at::Tensor right = call.tensor(1);
   const auto shape = product_shape(left, right, Rank);
   return shape && all_are(left.scalar_type(), call, {right}) &&
-         call.launch(left, right, call.result(*shape, left.scalar_type()), kKeepDtype);
+         call.launch(left, right, call.result(*shape, left.scalar_type()), cube_math_type());
 }
 
 template bool product<1>(Launch&);
@@ -89,7 +92,7 @@ bool matrix_times_vector(Launch& call) {
          vector.dim() == 1 && vector.numel() > 0 &&
          matrix.sizes().equals({out.size(0), vector.size(0)}) &&
          all_are(out.scalar_type(), call, {matrix, vector}) &&
-         call.launch(matrix, vector, out, kKeepDtype);
+         call.launch(matrix, vector, out, cube_math_type());
 }
 
 bool add_product(Launch& call) {
@@ -104,7 +107,7 @@ bool add_product(Launch& call) {
          !alpha.isComplex() && beta.toDouble() != 0 &&
          all_are(self.scalar_type(), call, {left, right}) &&
          call.launch(self, left, right, beta, alpha, call.result(*shape, self.scalar_type()),
-                     kKeepDtype);
+                     cube_math_type());
 }
 
 bool softmax(Launch& call) {

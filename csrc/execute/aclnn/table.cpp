@@ -8,9 +8,10 @@ namespace foothill::execute::aclnn {
 
 std::span<const Row> table() {
   using rules::kAllFloats;
-  using rules::kClassic;
-  using rules::kComplex;
-  using rules::kFloats;
+  constexpr rules::Dtypes kFloats = rules::kHalves | rules::kF32;
+  constexpr rules::Dtypes kComplex =
+      rules::dtype_bit(c10::kComplexFloat) | rules::dtype_bit(c10::kComplexDouble);
+  constexpr rules::Dtypes kClassic = rules::kBool | rules::kInts | kAllFloats | kComplex;
   constexpr bool kElementwise = true;
   using Names = std::vector<std::string_view>;
   const Names adds = {"aten::add.Tensor", "aten::add_.Tensor", "aten::add.out"};

@@ -147,9 +147,7 @@ Inference infer(const Operator& op, Values arguments, bool must_succeed) {
     const bool alike = arguments[0].toTensor().sizes() == arguments[1].toTensor().sizes();
     return {.outcome = Outcome::kKnown, .results = {alike}};
   }
-  // The meta kernels of the last two give other strides than the CPU's.
-  if (op.info.host_wait == rules::HostWait::kAlways || overload.starts_with("aten::_fft_") ||
-      overload == "aten::linalg_eig") {
+  if (op.info.host_wait == rules::HostWait::kAlways || op.info.has_other_strides_on_meta()) {
     return {};
   }
   Stack rewritten;

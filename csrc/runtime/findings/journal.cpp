@@ -26,7 +26,7 @@ namespace {
 
 constexpr auto kKindNames = std::to_array<const char*>(
     {"refusal", "difference", "race", "fallback", "op", "synchronization", "unjudged", "known",
-     "hazard", "uncomputed", "computed"});
+     "hazard", "uncomputed", "computed", "elsewhere", "ai_cpu"});
 
 std::string number_field(std::uint64_t number) {
   constexpr std::size_t kDigits = 20;

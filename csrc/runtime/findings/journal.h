@@ -33,7 +33,10 @@ enum class Kind : std::uint8_t {
   /// In a dry run: the program used a value that was not computed.
   kUncomputed,
   /// In a dry run: a large op had to be computed.
-  kComputedInFull
+  kComputedInFull,
+  /// This chip takes the call, and another would not.
+  kRefusedElsewhere,
+  kOnAiCpu,
 };
 
 /// Starts the journal, or stops it for an empty folder. The file is made with its first entry.

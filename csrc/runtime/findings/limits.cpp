@@ -16,7 +16,6 @@ namespace foothill::runtime::limits {
 namespace {
 
 std::atomic<Severity> limit_severity = Severity::kOff;
-std::atomic<bool> just_in_time = false;
 
 bool is_first_at(Site site, const std::string& message) {
   static auto& warned = immortal<std::set<std::pair<Site, std::string>>>();
@@ -24,7 +23,7 @@ bool is_first_at(Site site, const std::string& message) {
   return warned.emplace(site, message).second;
 }
 
-void refuse_as(bool is_value_error, const char* op, const std::string& message) {
+void refuse_as(bool is_value_error, const char* op, const std::string& message, ErrorCode code) {
   if (!enforced()) {
     return;
   }
@@ -34,7 +33,7 @@ void refuse_as(bool is_value_error, const char* op, const std::string& message) 
   }
   journal::note(journal::Kind::kRefusal, op, message, site);
   if (limit_severity == Severity::kError) {
-    interpreter().raise_limit(c10::str(message, "\nfoothill: the chip refuses this ", op,
+    interpreter().raise_limit(c10::str(message, closing_line(code), "\nfoothill: the chip refuses this ", op,
                                        ". To go on and list every such call, use --limits warn.",
                                        describe_callers(interpreter().with_callers(site))),
                               is_value_error);
@@ -55,24 +54,16 @@ bool enforced() noexcept {
   return limit_severity.load(std::memory_order_relaxed) != Severity::kOff;
 }
 
-void refuse(const char* op, const std::string& message) {
-  refuse_as(/*is_value_error=*/false, op, message);
+void refuse(const char* op, const std::string& message, ErrorCode code) {
+  refuse_as(/*is_value_error=*/false, op, message, code);
 }
 
 void refuse_value(const char* op, const std::string& message) {
-  refuse_as(/*is_value_error=*/true, op, message);
+  refuse_as(/*is_value_error=*/true, op, message, {});
 }
 
 void note_unjudged(std::string_view reason) {
   journal::note(journal::Kind::kUnjudged, {}, reason, Site::kUnknown);
-}
-
-void set_compiles_just_in_time(bool on) noexcept {
-  just_in_time = on;
-}
-
-bool compiles_just_in_time() noexcept {
-  return just_in_time.load(std::memory_order_relaxed);
 }
 
 }  // namespace foothill::runtime::limits

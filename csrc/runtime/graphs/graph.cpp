@@ -16,9 +16,10 @@ void Graph::capture_begin(PoolId pool, bool any_thread) {
   require_emulator("capturing a graph");
   initialize();
   const c10::Stream origin = current_stream(current_device());
+  auto graph = std::make_shared<CapturedGraph>(pool == PoolId{} ? new_pool_id() : pool,
+                                               origin.device_index());
   capture_ = Capture::begin(origin, any_thread);
-  in_progress_ = std::make_shared<CapturedGraph>(pool == PoolId{} ? new_pool_id() : pool,
-                                                 origin.device_index());
+  in_progress_ = std::move(graph);
   route_.emplace(in_progress_->pool(), [capture = capture_](c10::Stream stream) {
     return Capture::of(stream) == capture;
   });
@@ -31,7 +32,7 @@ void Graph::capture_end() {
     TORCH_CHECK(current_stream(graph.device()) == capture_->origin(),
                 "Capture must end on the same stream it began on.");
     graph.set_recording(capture_->end());
-  } catch (const c10::Error&) {
+  } catch (const std::exception&) {
     reset();
     throw;
   }

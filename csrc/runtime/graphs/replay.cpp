@@ -49,6 +49,8 @@ void run_node(const Node& node, c10::Stream stream, Accesses& revealed) {
 }  // namespace
 
 void CapturedGraph::set_recording(Recording recording) {
+  forked_streams_.emplace("NPUGraph.capture_end", ResourceClaim::Kind::kStream, device_,
+                          static_cast<int>(recording.streams.size()) - 1);
   recording_ = std::move(recording);
   stretches_.push_back({.begin = 0, .end = 0, .accesses = {}});
   for (const Recording::Entry& entry : recording_.entries) {

@@ -3,18 +3,20 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "runtime/memory/pools.h"
 #include "runtime/streams/capture.h"
+#include "runtime/streams/resources.h"
 
 namespace foothill::runtime {
 
 /// All that a replay needs, which it keeps alive until it has run.
 class CapturedGraph : public std::enable_shared_from_this<CapturedGraph> {
  public:
-  CapturedGraph(PoolId id, c10::DeviceIndex device) : pool_(std::move(id)), device_(device) {}
+  CapturedGraph(PoolId id, c10::DeviceIndex device) : origin_stream_("NPUGraph.capture_begin", ResourceClaim::Kind::kStream, device), pool_(std::move(id)), device_(device) {}
 
   /// Call it once, at the end of the capture.
   void set_recording(Recording recording);
@@ -41,6 +43,8 @@ class CapturedGraph : public std::enable_shared_from_this<CapturedGraph> {
   void check_streams_again(LateAccesses& late) const;
   void check_memory();
 
+  ResourceClaim origin_stream_;
+  std::optional<ResourceClaim> forked_streams_;
   Pool pool_;
   c10::DeviceIndex device_;
   Recording recording_;

@@ -51,7 +51,10 @@ Memory& memory() {
 /// The caller holds the lock.
 AllocatorSettings& current_settings() {
   std::optional<AllocatorSettings>& settings = memory().settings;
-  return settings ? *settings : settings.emplace(settings_from_environment());
+  if (!settings) {
+    settings.emplace(settings_from_environment()).padding = current_chip().family->padding;
+  }
+  return *settings;
 }
 
 /// The caller holds the lock and has checked the index.

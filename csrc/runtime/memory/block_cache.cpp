@@ -13,7 +13,6 @@ using c10::CachingAllocator::StatArray;
 using c10::CachingAllocator::StatType;
 
 // Source: Ascend/pytorch, torch_npu/csrc/core/npu/NPUCachingAllocator.cpp.
-constexpr std::size_t kPadding = 32;
 constexpr std::size_t kGranule = 512;
 constexpr std::size_t kLargestSmallBlock = kMiB;
 constexpr std::size_t kSmallSegment = 2 * kMiB;
@@ -62,7 +61,7 @@ void BlockCache::set_settings(const AllocatorSettings& settings) {
 }
 
 std::size_t BlockCache::block_size(std::size_t bytes) const {
-  const std::size_t size = bytes + kPadding;
+  const std::size_t size = bytes + settings_.padding;
   const std::size_t interval = std::bit_width(size / (2 * kMiB));
   const std::size_t divisions =
       settings_.divisions[std::min(interval, settings_.divisions.size() - 1)];

@@ -20,6 +20,8 @@ struct AllocatorSettings {
   std::size_t expandable_page = 20 * kMiB;
   /// With expandable segments, blocks of 2 MiB or more start at a multiple of this, unless it is 0.
   std::size_t alignment = 16384;
+  /// The bytes that are added to each request. The chip decides it.
+  std::size_t padding = 32;
   /// For sizes up to 2 MiB, up to 4 MiB and so on: the steps to round to, between powers of two.
   std::array<std::size_t, 16> divisions{};
 };

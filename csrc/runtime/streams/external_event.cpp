@@ -13,6 +13,7 @@ ExternalEvent::ExternalEvent()
     : device_(current_device()), signal_(std::make_shared<backlog::Signal>()) {
   require_emulator("an ExternalEvent");
   initialize();
+  claim_.emplace("ExternalEvent", ResourceClaim::Kind::kEvent, device_);
   signal_->external = interpreter().current_site();
 }
 

@@ -3,8 +3,10 @@
 #include <c10/core/Stream.h>
 
 #include <memory>
+#include <optional>
 
 #include "runtime/streams/backlog.h"
+#include "runtime/streams/resources.h"
 
 namespace foothill::runtime {
 
@@ -24,6 +26,7 @@ class ExternalEvent {
 
  private:
   c10::DeviceIndex device_;
+  std::optional<ResourceClaim> claim_;
   backlog::SignalPtr signal_;
   // The lock guards the rest.
   /// Whether the program has called `block` since its last `record`.

@@ -38,14 +38,22 @@ Shapes infer_attention(const Arguments& args) {
 }
 
 void validate_seeded_attention(Arguments& args) {
-  not_implemented_if(args, args.tensor("dropout_mask").defined(), "dropout_mask");
-  validate_attention_params(args, AttentionParams(args));
+  const AttentionParams params(args);
+  validate_attention_params(args, params);
+  if (const at::Tensor mask = args.tensor("dropout_mask"); mask.defined() && has_dropout(args)) {
+    not_implemented_if(args, args.text("input_layout") == "TND" && params.sequences.size() > 1,
+                       "dropout_mask for several packed sequences");
+    require_dtype(args, "dropout_mask", {at::kByte});
+    require(args, 8 * mask.numel() >= params.score_count(), "dropout_mask should have a bit for each of the ",
+            params.score_count(), " scores, but has ", mask.numel(), " bytes");
+  }
 }
 
 void validate_attention(Arguments& args) {
   validate_seeded_attention(args);
   const c10::Device device = args.tensor("query").device();
-  if (!has_dropout(args) || device.type() != runtime::kNpu) {
+  // Backward draws a given mask again, from the seed and offset that came with it.
+  if (!has_dropout(args) || device.type() != runtime::kNpu || args.tensor("dropout_mask").defined()) {
     return;
   }
   runtime::Capture::refuse(runtime::current_stream(device.index()),

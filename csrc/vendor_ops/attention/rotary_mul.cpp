@@ -47,10 +47,26 @@ at::Tensor rotary_table(const Arguments& args, std::string_view name) {
   return upcast(args.tensor(name).to(args.tensor("self").scalar_type()));
 }
 
+/// Source: hicann/ops-transformer, posembedding/rotary_position_embedding, and the op's manual.
+bool varies_along_one_axis(const at::Tensor& x, const at::Tensor& table) {
+  const auto is_the_axis = [&](std::int64_t axis) {
+    return table.size(axis) == x.size(axis) && table.numel() == x.size(axis) * x.size(3);
+  };
+  return is_the_axis(0) || is_the_axis(1) || is_the_axis(2);
+}
+
 void validate_rotary_mul(Arguments& args) {
   validate_rotary(args);
   const std::int64_t width = args.tensor("self").size(-1);
   require_shape(args, "rotate", {width, width});
+  const at::Tensor x = args.tensor("self");
+  const at::Tensor cos = args.tensor("r1");
+  if (args.text("rotary_mode") == "interleave" && x.dim() == 4 && cos.dim() == 4 && x.numel() > 0 &&
+      !args.tensor("rotate").defined() && !runs_on({&chip::k950})) {
+    limit(args, varies_along_one_axis(x, cos),
+          "The shape of the input x, cos and sin is not supported. In interleave mode the tables may "
+          "vary along the sequence only, but x is ", x.sizes(), " and they are ", cos.sizes());
+  }
 }
 
 Tensors rotary_mul(const Arguments& args) {

@@ -1,6 +1,5 @@
 #include "vendor_ops/attention/tiles.h"
 
-#include <ATen/core/PhiloxRNGEngine.h>
 #include <c10/util/FunctionRef.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include "vendor_ops/attention/params.h"
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/attention/dropout.h"
 
 namespace foothill::vendor_ops {
 namespace {
@@ -103,6 +103,9 @@ class Tiling {
     if (keep_prob_ < 1) {
       seed_ = number_in(args[args.find("seed_tensor") != nullptr ? "seed_tensor" : "seed"]);
       offset_ = number_in(args["offset"]);
+      if (args.find("dropout_mask") != nullptr && args.tensor("dropout_mask").defined()) {
+        given_bits_ = args.tensor("dropout_mask").contiguous();
+      }
     }
   }
 
@@ -158,8 +161,6 @@ class Tiling {
     if (keep_prob_ == 1) {
       return {};
     }
-    constexpr std::int64_t kPerDraw = 4;
-    const auto threshold = static_cast<std::uint32_t>(keep_prob_ * 0x1p32);
     at::Tensor factors = query.new_empty({tile.heads.count, tile.queries.count, tile.keys.count});
     for_each_row(factors, [&](std::int64_t row, auto elements) {
       const Sequence& sequence = tile.sequence;
@@ -167,17 +168,18 @@ class Tiling {
           (sequence.batch * params.heads) + tile.heads.first + (row / tile.queries.count);
       const std::int64_t token =
           sequence.first_query + tile.queries.first + (row % tile.queries.count);
-      const std::int64_t position =
+      std::int64_t position =
           (((head * query.size(2)) + token) * params.max_keys) + tile.keys.first;
-      at::Philox4_32 random(seed_, offset_, position / kPerDraw);
-      for (std::int64_t skipped = 0; skipped < position % kPerDraw; ++skipped) {
-        random();
-      }
+      DropoutBits drawn(seed_, offset_, keep_prob_, position);
       for (auto& factor : elements) {
-        factor = random() < threshold ? 1 : 0;
+        factor = (given_bits_.defined() ? given_bit(position++) : drawn.next()) ? 1 : 0;
       }
     });
     return factors.div_(keep_prob_);
+  }
+
+  bool given_bit(std::uint64_t position) const {
+    return ((unsigned{given_bits_.const_data_ptr<std::uint8_t>()[position / 8]} >> (position % 8)) & 1U) != 0;
   }
 
   /// The tile's rows of a statistic, as [head, query, repeat].
@@ -219,6 +221,7 @@ class Tiling {
   }
 
   double keep_prob_;
+  at::Tensor given_bits_;
   std::int64_t seed_ = 0;
   std::int64_t offset_ = 0;
 };

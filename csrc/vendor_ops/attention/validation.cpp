@@ -6,6 +6,7 @@
 
 #include "vendor_ops/attention/params.h"
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/framework/manual.h"
 
 namespace foothill::vendor_ops {
 namespace {
@@ -88,6 +89,11 @@ void validate_attention_params(const Arguments& args, const AttentionParams& par
   limit(args, width <= kMaxHeadDim, "Head dim must <= ", kMaxHeadDim, ", but got ", width);
   limit(args, width >= params.value.size(3), "only support kD >= vD, but got kD=", width,
         " vD=", params.value.size(3));
+  if (!params.is_for_sdpa) {
+    manual_says(args, params.heads <= 256, "there are at most 256 heads");
+    manual_says(args, args["actual_seq_qlen"].isNone() || params.sequences.size() <= 2048, "at most 2,048 sequences are packed");
+    manual_says(args, args["prefix"].isNone() || params.sequences.size() <= 32, "with a prefix, the batch is at most 32");
+  }
   if (params.mask.defined()) {
     validate_mask(args, params);
   }

@@ -1,9 +1,9 @@
 #include "vendor_ops/framework/checks.h"
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 
+#include "rules/dtypes.h"
 #include "runtime/base/context.h"
 
 namespace foothill::vendor_ops {
@@ -12,25 +12,15 @@ namespace {
 constexpr std::initializer_list<at::ScalarType> kFloats = {at::kFloat, at::kHalf, at::kBFloat16};
 constexpr std::initializer_list<at::ScalarType> kHalves = {at::kHalf, at::kBFloat16};
 
-/// The dtype's name in CANN's errors.
-std::string cann_name(at::ScalarType dtype) {
-  if (dtype == at::kFloat || dtype == at::kDouble) {
-    return dtype == at::kFloat ? "DT_FLOAT" : "DT_DOUBLE";
-  }
-  std::string name(c10::getDtypeNames(dtype).first);
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
-  return "DT_" + name;
-}
-
 std::string unsupported_dtype(std::string_view name, at::ScalarType dtype,
                               std::initializer_list<at::ScalarType> dtypes) {
   std::string list;
   for (const at::ScalarType supported : dtypes) {
-    if (const std::string entry = cann_name(supported) + ","; list.find(entry) == list.npos) {
+    if (const std::string entry = c10::str(rules::cann_name(supported), ','); list.find(entry) == list.npos) {
       list += entry;
     }
   }
-  return c10::str("Tensor ", name, " not implemented for ", cann_name(dtype),
+  return c10::str("Tensor ", name, " not implemented for ", rules::cann_name(dtype),
                   ", should be in dtype support list [", list, "].");
 }
 

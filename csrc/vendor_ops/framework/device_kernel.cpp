@@ -35,19 +35,11 @@ class CallShapes {
   const Shapes* outer_;
 };
 
-/// Findings name the op that the program called, and never an inner one.
-rules::OpInfo info_of(const c10::OperatorHandle& handle, const RegisteredOp& op) {
-  rules::OpInfo info(handle, op.definition.accesses);
-  info.name = op.name.name.c_str();
-  info.overload = c10::toString(op.name);
-  return info;
-}
-
 /// A definition, as the executors see it.
 class VendorOperator final : public execute::Operator {
  public:
   VendorOperator(const c10::OperatorHandle& handle, const RegisteredOp& op)
-      : Operator(info_of(handle, op)), op_(op) {}
+      : Operator(rules::OpInfo(handle, op.name, op.definition.accesses)), op_(op) {}
 
   void compute(Stack& stack, execute::Numerics /*numerics*/) const override {
     const Arguments args = arguments(stack);

@@ -93,7 +93,7 @@ void validate_dynamic_quant(Arguments& args) {
   }
 }
 
-Tensors dynamic_quant(const Arguments& args) {
+at::Tensor smoothed_rows(const Arguments& args) {
   at::Tensor rows = upcast(args.tensor("input")).flatten(0, -2);
   if (at::Tensor smooth = args.tensor("smooth_scales"); smooth.defined()) {
     if (const at::Tensor ends = args.tensor("group_index"); ends.defined()) {
@@ -105,7 +105,20 @@ Tensors dynamic_quant(const Arguments& args) {
     }
     rows = rows.mul(smooth);
   }
-  return QuantTarget::named(args, "dst_type").round_rows(rows);
+  return rows;
+}
+
+Tensors dynamic_quant(const Arguments& args) {
+  return QuantTarget::named(args, "dst_type").round_rows(smoothed_rows(args));
+}
+
+Tensors dynamic_quant_asymmetric(const Arguments& args) {
+  const QuantTarget target = QuantTarget::named(args, "dst_type");
+  const at::Tensor rows = smoothed_rows(args);
+  const at::Tensor most = rows.amax(-1, /*keepdim=*/true);
+  const at::Tensor scales = most.sub(rows.amin(-1, /*keepdim=*/true)).div_(target.highest - target.lowest);
+  const at::Tensor offsets = most.div(scales).neg_().add_(target.highest);
+  return {target.round(rows.div(scales).add_(offsets)), scales, offsets};
 }
 
 void define_quantize() {
@@ -129,6 +142,19 @@ void define_quantize() {
       .infer = infer_dynamic_quant,
       .validate = validate_dynamic_quant,
       .compute = dynamic_quant,
+  });
+  define({
+      .schema = "npu_dynamic_quant_asymmetric(Tensor input, *, Tensor? smooth_scales=None, "
+                "Tensor? group_index=None, int? dst_type=None, str quant_mode='pertoken', "
+                "float dst_type_max=0.0) -> (Tensor, Tensor, Tensor)",
+      .doc = "Each row in int8 or packed int4, and the scale and offset that spread it over that range.",
+      .infer =
+          [](const Arguments& args) {
+            const Shapes shapes = infer_dynamic_quant(args);
+            return Shapes{shapes[0], shapes[1], shapes[1]};
+          },
+      .validate = validate_dynamic_quant,
+      .compute = dynamic_quant_asymmetric,
   });
 }
 

@@ -1,18 +1,14 @@
-// A format changes how a card lays out a storage, and never a tensor's shape or values. The
-// emulator has one layout, so here a format is a label on the storage.
+// The ops that read and change a tensor's format. See Note [Internal formats].
 
-#include "vendor_ops/storage/formats.h"
+#include "rules/formats.h"
 
-#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/empty.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <unordered_map>
 
+#include "rules/settings.h"
 #include "runtime/base/context.h"
-#include "runtime/base/immortal.h"
-#include "runtime/base/lock.h"
 #include "runtime/findings/journal.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
@@ -20,11 +16,12 @@
 namespace foothill::vendor_ops {
 namespace {
 
-constexpr std::int64_t kNchw = 0;
-constexpr std::int64_t kNhwc = 1;
-constexpr std::int64_t kNd = 2;
-constexpr std::int64_t kFractalNz = 29;
-constexpr std::int64_t kNcdhw = 30;
+using rules::formats::kFractalNz;
+using rules::formats::kNcdhw;
+using rules::formats::kNchw;
+using rules::formats::kNd;
+using rules::formats::kNhwc;
+using rules::formats::label;
 
 /// torch_npu numbers the dtypes that only CANN has from here.
 constexpr std::int64_t kFirstCannDtype = 256;
@@ -60,45 +57,13 @@ constexpr auto kFormats = std::to_array<Format>({
     {.id = 47, .base = 47, .is_castable = false},     // NCL
 });
 
-std::atomic<bool> internal_format_allowed = false;
-
-struct Label {
-  /// A weak pointer: it keeps the key's address from being reused, and holds no device memory.
-  c10::weak_intrusive_ptr<c10::StorageImpl> storage;
-  std::int64_t format;
-};
-
-std::unordered_map<const c10::StorageImpl*, Label>& labels() {
-  static auto& map = runtime::immortal<std::unordered_map<const c10::StorageImpl*, Label>>();
-  return map;
-}
-
-/// A tensor that is being traced has no storage to label.
-void label(const at::Tensor& tensor, std::int64_t format) {
-  if (at::isTensorSubclassLike(tensor)) {
-    return;
-  }
-  const runtime::Lock lock;
-  static std::size_t sweep_at = 0;
-  if (labels().size() >= sweep_at) {
-    std::erase_if(labels(), [](const auto& entry) { return entry.second.storage.expired(); });
-    sweep_at = 2 * labels().size();
-  }
-  labels().insert_or_assign(
-      tensor.storage().unsafeGetStorageImpl(),
-      Label{.storage = tensor.storage().getWeakStorageImpl(), .format = format});
-}
-
 std::int64_t format_of(const Arguments& args, std::string_view name) {
   const at::Tensor tensor = args.tensor(name);
   require(args, tensor.device().type() == runtime::kNpu || tensor.is_meta(),
           "Expected NPU tensor, but ", name, " is on ", tensor.device());
-  if (!at::isTensorSubclassLike(tensor)) {
-    const runtime::Lock lock;
-    if (const auto found = labels().find(tensor.storage().unsafeGetStorageImpl());
-        found != labels().end()) {
-      return found->second.format;
-    }
+  if (const auto found = rules::formats::label_of(*tensor.unsafeGetTensorImpl());
+      found && found != rules::formats::kReportedAsInternal) {
+    return *found;
   }
   const std::int64_t rank = tensor.is_view() ? tensor._base().dim() : tensor.dim();
   return rank == 4 ? kNchw : rank == 5 ? kNcdhw : kNd;
@@ -149,10 +114,21 @@ void validate_cast(const Arguments& args, std::int64_t from, std::int64_t to) {
   }
 }
 
+/// Whether an aclnn kernel makes the cast. That one does not ask if internal formats are allowed.
+bool is_cast_by_aclnn(const at::Tensor& self, std::int64_t wanted) {
+  if (runs_on({&chip::k950})) {
+    return true;
+  }
+  const bool is_reshaped = self.is_view() && self.sizes() != self._base().sizes();
+  return runs_on({&chip::k910B, &chip::k910_93}) && !is_reshaped &&
+         (wanted == kFractalNz ? self.dim() < 4
+                               : wanted == rules::formats::kNc1hwc0 && self.dim() == 4);
+}
+
 /// The format that `self` gets when `wanted` is asked for.
 std::int64_t resulting_format(const Arguments& args, std::int64_t wanted) {
   const std::int64_t base = base_of(args, wanted);
-  if (base != wanted && !allows_internal_format()) {
+  if (base != wanted && !is_cast_by_aclnn(args.tensor("self"), wanted) && !rules::settings::allows_internal_formats(*runtime::current_chip().family)) {
     TORCH_WARN_ONCE(
         "Cannot create tensor with internal format while allow_internal_format=False, tensor will "
         "be created with base format.");
@@ -189,7 +165,30 @@ Stack refuse_source_tensor(const Arguments& args) {
   return {};
 }
 
+Stack empty_with_format(const Arguments& args) {
+  const at::Tensor tensor = at::empty(args.integers("size"), at::TensorOptions()
+      .dtype(args["dtype"].toOptional<at::ScalarType>())
+      .device(args["device"].toOptional<c10::Device>().value_or(c10::Device(runtime::kNpu))));
+  return call_op("npu_format_cast_.acl_format", args, {{"self", tensor}});
+}
+
 void define_format_ops() {
+  define({
+      .schema = "empty_with_format(int[] size, *, ScalarType? dtype=None, Layout? layout=None, "
+                "Device? device=None, bool? pin_memory=None, int acl_format=2, "
+                "int? base_addr_aligned_kb=None) -> Tensor",
+      .doc = "`torch.empty` in a format.",
+      .composite = empty_with_format,
+  });
+  define({
+      .schema = "get_storage_size(Tensor self) -> int",
+      .doc = "The elements in a tensor's storage. Here an internal format adds no padding.",
+      .composite =
+          [](const Arguments& args) {
+            const at::Tensor self = args.tensor("self");
+            return Stack{self.storage().sym_nbytes() / self.element_size()};
+          },
+  });
   const std::string dtypes = ", *, int? customize_dtype=None, int? input_dtype=None)";
   define({
       .schema = "get_npu_format(Tensor self) -> int",
@@ -221,13 +220,5 @@ void define_format_ops() {
 const Registration kFormatOps(define_format_ops);
 
 }  // namespace
-
-bool allows_internal_format() noexcept {
-  return internal_format_allowed;
-}
-
-void allow_internal_format(bool allowed) noexcept {
-  internal_format_allowed = allowed;
-}
 
 }  // namespace foothill::vendor_ops

@@ -1,5 +1,6 @@
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/framework/manual.h"
 
 namespace foothill::vendor_ops {
 namespace {
@@ -24,6 +25,10 @@ void validate_loss(const Arguments& args, std::string_view scores) {
   require_shape(args, "weight", {input.size(1)});
   require_dtype(args, "target", {at::kLong, at::kInt});
   check_floats(args, scores);
+  manual_says(args, input.size(0) <= 200000, "there are at most 200,000 rows");
+  const bool is_weighted = args.tensor("weight").defined() || args.integer("ignore_index") != -100;
+  manual_says(args, !input.requires_grad() || (smoothing == 0 && (reduction != "mean" || !is_weighted)),
+              "gradients need the default label_smoothing, and with 'mean' also the default weight and ignore_index");
   limit_dtype(args, "weight", {at::kFloat});
 }
 

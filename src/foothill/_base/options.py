@@ -43,7 +43,7 @@ def _chip_key(name: str) -> str:
 
 def _parse_chip(text: str) -> str | None:
     names = {_chip_key(name): name for name in _chips()}
-    aliases = {chip.alias: chip.name for chip in _chips().values() if chip.alias}
+    aliases = {alias: chip.name for chip in _chips().values() for alias in chip.aliases}
     return (names | aliases).get(_chip_key(text))
 
 

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from foothill import _machine
 from foothill._base import options
 from foothill._startup import activation
 
@@ -50,6 +51,16 @@ def show(given: Mapping[str, object]) -> int:
     for problem in problems:
         row("problem", problem.removeprefix("foothill: "))
     return 1 if problems else 0
+
+
+def show_chips() -> int:
+    """Prints a line for each chip that can be emulated."""
+    print(f"{'chip':<19}{'cube':>5}{'vector':>7}{'memory':>11}{'':<11}also")
+    for chip in _machine.chips():
+        memory = f"{chip.memory / 2**30:7.1f} GiB{' (assumed)' * chip.memory_is_assumed:<11}"
+        cores = f"{chip.cube_cores:5}{chip.vector_cores:7}"
+        print(f"{chip.name:<19}{cores}{memory}{', '.join(chip.aliases)}".rstrip())
+    return 0
 
 
 def row(label: str, value: str) -> None:

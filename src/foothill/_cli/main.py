@@ -28,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.action == "info":
             if arguments.api is not None:
                 return api_lookup.show(arguments.api)
+            if arguments.chips:
+                return info.show_chips()
             return patch_list.show() if arguments.patches else info.show(given)
         variables = activation.environment(given)
         if arguments.action == "run":
@@ -74,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     instead.add_argument(
         "--patches", action="store_true", help="list Foothill's changes to PyTorch instead"
     )
+    instead.add_argument("--chips", action="store_true", help="list the chips of --chip instead")
     instead.add_argument(
         "--api", metavar="NAME", help="say whether Foothill and the vendor's torch_npu have a name"
     )

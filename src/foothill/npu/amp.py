@@ -55,6 +55,9 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
             for flag in overflows.values():
                 flag.zero_()
         elif _C.limits_enforced():
+            if _C.has_overflowed():  # Only on a chip that saturates, where no inf would show it.
+                for flag in overflows.values():
+                    flag.fill_(1)
             if any(flag.item() for flag in overflows.values()):
                 self._has_overflow = True
             elif self._skips_for_another():
@@ -83,6 +86,7 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
         if before is not None and (after := self.get_scale()) != before:
             change = "reducing" if after < before else "increasing"
             print(f"Loss scaler {change} loss scale to {after}")
+        _C.clear_overflow()
         self._has_overflow = False
 
     def state_dict(self) -> dict[str, Any]:

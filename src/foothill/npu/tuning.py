@@ -17,12 +17,12 @@ from foothill.npu.devices import _existing_index, get_device_properties
 class _Config:
     @property
     def allow_internal_format(self) -> bool:
-        """Whether `npu_format_cast` may label a tensor with one of the card's own formats."""
+        """Whether ops may give tensors in the card's own formats. Off on the 910B and later."""
         return _C.allows_internal_format()
 
     @allow_internal_format.setter
     def allow_internal_format(self, allowed: bool) -> None:
-        _C.allow_internal_format(bool(allowed))
+        set_option({"ALLOW_INTERNAL_FORMAT": "enable" if allowed else "disable"})
 
 
 class CubeMathType(enum.IntEnum):
@@ -36,28 +36,53 @@ class CubeMathType(enum.IntEnum):
     USE_FP32_ADD = 4
 
 
+class _Matmul(SimpleNamespace):
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        _apply_precision()
+
+
 config = _Config()
-matmul = SimpleNamespace(allow_hf32=False, cube_math_type=None)
+matmul = _Matmul(allow_hf32=False, cube_math_type=None)
 conv = SimpleNamespace(allow_hf32=True)
 
 _COMPATIBLE = "TORCH_NPU_USE_COMPATIBLE_IMPL"
-_options: dict[str, str] = {"jitCompile": "disable"}
+# Source: Ascend/pytorch, torch_npu/npu/npu_config.py.
+_CHOICES = {
+    "ACL_PRECISION_MODE": ["allow_fp32_to_fp16", "must_keep_origin_dtype"],
+    "ACL_OP_SELECT_IMPL_MODE": ["high_performance", "high_precision"],
+    "ACL_AICORE_NUM": [str(count) for count in range(1, 33)],
+    "ACL_OP_DEBUG_LEVEL": ["0", "1", "2", "3", "4"],
+    "ACL_OP_COMPILER_CACHE_MODE": ["disable", "enable", "force"],
+}
+_options: dict[str, str] = {}
 _stream_limits: dict[torch.Stream, dict[str, int]] = {}
 _device_limits: dict[int, dict[str, int]] = {}
 
 
 def set_option(option: dict[str, object]) -> None:
-    """Stores the vendor's options, as text. Two have an effect here.
+    """Stores the vendor's options, as text. Four have an effect here.
 
-    `TORCH_NPU_USE_COMPATIBLE_IMPL` is the switch of `use_compatible_impl`. As on a card, any value
+    `TORCH_NPU_USE_COMPATIBLE_IMPL` and `ALLOW_INTERNAL_FORMAT` are the switches of those names.
+    `ACL_PRECISION_MODE` decides whether older chips take float32 products. As on a card, any value
     of `jitCompile` but "disable" turns the JIT compiler on, even `False`.
     """
     if not isinstance(option, dict):
         raise TypeError("npu option must be a dict.")
+    for name, value in option.items():
+        if str(value) not in _CHOICES.get(name, [str(value)]):
+            raise ValueError(
+                f"value of {name} should be in {_CHOICES[name]} but got {value}"
+                + _C.closing_line("ERR00001 PTA invalid parameter")
+            )
     _options.update({name: str(value) for name, value in option.items()})
     if _COMPATIBLE in option:
         _C.use_compatible_impl(_options[_COMPATIBLE] == "1")
-    _C.set_jit_compile(not is_jit_compile_false())
+    if "jitCompile" in option:
+        _C.set_jit_compile(_options["jitCompile"] != "disable")
+    if "ALLOW_INTERNAL_FORMAT" in option:
+        _C.allow_internal_format(_options["ALLOW_INTERNAL_FORMAT"] != "disable")
+    _apply_precision()
     # Source: Ascend/pytorch, torch_npu/csrc/framework/interface/EnvVariables.cpp.
     if str(option.get("jitCompile", "disable")) not in ("enable", "disable"):
         warnings.warn(
@@ -67,6 +92,12 @@ def set_option(option: dict[str, object]) -> None:
             LimitWarning,
             stacklevel=2,
         )
+
+
+def _apply_precision() -> None:
+    mode = _options.get("ACL_PRECISION_MODE")
+    float16 = None if mode is None else mode == "allow_fp32_to_fp16"
+    _C.set_precision(float16, bool(matmul.allow_hf32), matmul.cube_math_type)
 
 
 def use_compatible_impl(is_enable: bool) -> None:
@@ -83,18 +114,20 @@ def are_compatible_impl_enabled() -> bool:
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:
-    """Turns the card's JIT compiler on or off. While it is on, dtypes are not checked."""
+    """Turns the card's JIT compiler on or off. While it is on, few dtypes are checked."""
     set_option({"jitCompile": "enable" if jit_compile else "disable"})
 
 
 def is_jit_compile_false() -> bool:
-    """Whether the card's JIT compiler is off, as it is at first."""
-    return _options["jitCompile"] == "disable"
+    """Whether the card's JIT compiler is off. At first it is on only on the 910A and the 310P."""
+    return not _C.compiles_just_in_time()
 
 
 def set_op_timeout_ms(timeout: int) -> None:
     """Stores how long a card may spend on one op, which has no effect here."""
-    _options["opTimeoutMs"] = str(operator.index(timeout))
+    if operator.index(timeout) < 0:
+        raise OverflowError("can't convert negative value to unsigned int")
+    _options["opTimeoutMs"] = str(timeout)
 
 
 def set_mm_bmm_format_nd(is_nd: bool = True) -> None:

@@ -22,6 +22,8 @@ SECTIONS = (
     ("hazards", "Hazards", "These may fail, or waste memory, on a card."),
     ("differences", "Other results", "These run on a card, but not as on the CPU."),
     ("fallbacks", "CPU fallbacks", "The card has no kernel for these, so data goes down and up."),
+    ("refused_elsewhere", "Refused by other chips", "This chip takes these calls."),
+    ("on_ai_cpu", "On the AI CPU", "With these dtypes, these run on the card's slow cores."),
     (
         "unverified",
         "Not verified",
@@ -35,6 +37,7 @@ SECTIONS = (
     ),
     ("computed", "Computed in full", "These large ops cost the dry run time and host memory."),
 )
+_HIDDEN_IF_EMPTY = ("known", "hazards", "refused_elsewhere", "on_ai_cpu", "computed")
 _MOST_PLOTS = 16
 _PLOT_WIDTH, _PLOT_HEIGHT = 800, 120
 
@@ -65,12 +68,11 @@ def render(report: Mapping[str, Any], suffix: str) -> str:
     return template.render(
         report=report,
         sizing=sizing,
-        # Older reports have no list of known races, and only a dry run has the last two.
+        # Older reports lack some of the lists, and only a dry run has the last two.
         sections=[
             each
             for each in SECTIONS
-            if each[0] in report
-            and (report[each[0]] or each[0] not in ("known", "hazards", "computed"))
+            if each[0] in report and (report[each[0]] or each[0] not in _HIDDEN_IF_EMPTY)
         ],
         unchecked=[name for name, mode in report["settings"].items() if mode == "off"],
         most_plots=_MOST_PLOTS,

@@ -29,6 +29,8 @@ _LISTS = {
     "hazard": "hazards",
     "difference": "differences",
     "fallback": "fallbacks",
+    "elsewhere": "refused_elsewhere",
+    "ai_cpu": "on_ai_cpu",
     "op": "unverified",
     "synchronization": "synchronizations",
 }

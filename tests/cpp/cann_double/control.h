@@ -12,6 +12,7 @@
 //   FAKE_RUNTIME_STATUS  what aclrtGetDeviceCount returns
 //   FAKE_MEMORY_MIB      each card's memory, and the limit of pinned memory: 4096 unless set
 //   FAKE_CHIP            the chip's name: Ascend910B3 unless set
+//   FAKE_VERSION         the runtime's version: 90200000, for 9.2.0, unless set
 //   FAKE_CALLS           a file that gains a line for each call, with the function's name
 
 // These are in libascendcl.so. A string is valid until the next call of the same function.
@@ -27,5 +28,6 @@ const char* double_calls();
 /// What has been created and not destroyed, such as "event=2 stream=1".
 const char* double_live();
 /// The deterministic option, of the process and of the context, when a kernel was last planned.
+/// Strong consistency adds one to the second.
 const char* double_levels();
 }

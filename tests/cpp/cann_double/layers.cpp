@@ -24,7 +24,9 @@ void write_reals(int card, const aclTensor& tensor, const Reals& values) {
 /// column on the right.
 std::function<Reals(int card)> product(const aclTensor& left, const aclTensor& right,
                                        const aclTensor& out, std::int8_t cubeMathType) {
-  check(cubeMathType == 0, "the double only keeps the inputs' type");
+  const char* const chip = std::getenv("FAKE_CHIP");
+  const bool is_310p = chip != nullptr && std::string_view(chip).starts_with("Ascend310P");
+  check(cubeMathType == (is_310p ? 2 : 0), "the 310P needs USE_FP16, and the others keep the type");
   check(left.type == out.type && right.type == out.type, "the types differ");
   check(!left.shape.empty() && !right.shape.empty(), "a factor has no dimension");
   const std::int64_t inner = left.shape.back();

@@ -59,6 +59,7 @@ struct Object {
 struct Context : Object {
   Context() : Object("context") {}
   int references = 0;
+  std::int64_t strong_consistency = 0;
   std::int64_t deterministic = 0;
 };
 

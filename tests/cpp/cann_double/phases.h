@@ -62,7 +62,7 @@ inline aclnnStatus first_phase(const char* function, std::uint64_t* workspaceSiz
     const auto planned = std::make_shared<aclOpExecutor>();
     Arguments arguments;
     machine().levels_when_planned = std::to_string(machine().deterministic) + ' ' +
-                                    std::to_string(machine().context().deterministic);
+                                    std::to_string(machine().context().deterministic + machine().context().strong_consistency);
     planned->compute = prepare(arguments);
     planned->kernel = function;
     planned->descriptors = arguments.handles;

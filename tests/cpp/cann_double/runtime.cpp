@@ -23,7 +23,8 @@ enum aclDeviceInfo {
   ACL_DEVICE_INFO_VECTOR_CORE_NUM,
   ACL_DEVICE_INFO_L2_SIZE
 };
-enum aclSysParamOpt { ACL_OPT_DETERMINISTIC, ACL_OPT_ENABLE_DEBUG_KERNEL };
+enum aclSysParamOpt { ACL_OPT_DETERMINISTIC, ACL_OPT_ENABLE_DEBUG_KERNEL, ACL_OPT_STRONG_CONSISTENCY };
+enum aclrtFloatOverflowMode { ACL_RT_OVERFLOW_MODE_SATURATION, ACL_RT_OVERFLOW_MODE_INFNAN };
 enum aclrtMemAttr { ACL_DDR_MEM, ACL_HBM_MEM };
 enum aclrtMemMallocPolicy {
   ACL_MEM_MALLOC_HUGE_FIRST,
@@ -168,8 +169,14 @@ std::function<void()> checked_copy(void* dst, std::size_t destMax, const void* s
   return [=] { std::memcpy(to(), from(), count); };
 }
 
+int version() {
+  return setting("FAKE_VERSION", 90200000);
+}
+
 void set_option(std::int64_t& option, aclSysParamOpt opt, std::int64_t value) {
-  require_valid(opt == ACL_OPT_DETERMINISTIC && value >= 0 && value < 4, "no such option or value");
+  const bool has_levels = version() >= 90200000;
+  require_valid((opt == ACL_OPT_DETERMINISTIC || (opt == ACL_OPT_STRONG_CONSISTENCY && !has_levels)) &&
+   value >= 0 && value < (has_levels ? 4 : 2), "no such option or value");
   option = value;
 }
 
@@ -293,7 +300,37 @@ aclError aclrtSetSysParamOpt(aclSysParamOpt opt, std::int64_t value) {
 }
 
 aclError aclrtCtxSetSysParamOpt(aclSysParamOpt opt, std::int64_t value) {
-  return serve(__func__, [=] { set_option(machine().context().deterministic, opt, value); });
+  return serve(__func__, [=] {
+    Context& context = machine().context();
+    set_option(opt == ACL_OPT_STRONG_CONSISTENCY ? context.strong_consistency : context.deterministic, opt, value);
+  });
+}
+
+aclError aclsysGetVersionNum(char* pkgName, std::int32_t* versionNum) {
+  return serve(__func__, [=] {
+    require_valid(std::string_view(pkgName) == "runtime", "no such package");
+    *versionNum = version();
+  });
+}
+
+aclError aclrtSetDeviceSatMode(aclrtFloatOverflowMode mode) {
+  return serve(__func__, [=] {
+    current_card();
+    const char* const chip = std::getenv("FAKE_CHIP");
+    const bool is_310p = chip != nullptr && std::string_view(chip).starts_with("Ascend310P");
+    require_valid(!is_310p || mode == ACL_RT_OVERFLOW_MODE_SATURATION, "the chip has no such mode");
+  });
+}
+
+aclError aclrtSetOpExecuteTimeOut(std::uint32_t timeout) {
+  return serve(__func__, [=] { require_valid(timeout > 0, "no time at all"); });
+}
+
+aclError aclrtSetStreamFailureMode(aclrtStream stream, std::uint64_t mode) {
+  return serve(__func__, [=] {
+    machine().own_stream(stream);
+    require_valid(mode == 1, "the double's streams always stop on a failure");
+  });
 }
 
 aclError aclrtGetMemInfo(aclrtMemAttr attr, std::size_t* free, std::size_t* total) {

@@ -1,0 +1,67 @@
+#include "rules/checks.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "rules/indexing.h"
+
+namespace foothill::rules {
+namespace {
+
+std::vector<at::Tensor> given_indices(const NamedArguments& call) {
+  std::vector<at::Tensor> indices;
+  for (const c10::IValue& index : call["indices"].toListRef()) {
+    if (index.isTensor() && index.toTensor().defined()) {
+      indices.push_back(index.toTensor());
+    }
+  }
+  return indices;
+}
+
+}  // namespace
+
+std::string no_dilation(const NamedArguments& call, const chip::Family& family) {
+  const std::vector<std::int64_t> dilation = call["dilation"].toIntVector();
+  if (family.is_aclnn_only || std::ranges::count(dilation, 1) == std::ssize(dilation)) {
+    return {};
+  }
+  return c10::str("dilation only support 1, but got ", c10::IntArrayRef(dilation));
+}
+
+std::string positive_epsilon(const NamedArguments& call, const chip::Family& /*family*/) {
+  const double epsilon = call["eps"].toDouble();
+  return epsilon > 0 ? "" : c10::str("Expected eps to be greater than 0, got ", epsilon, '.');
+}
+
+std::string at_most_eight_indexed_dimensions(const NamedArguments& call,
+                                             const chip::Family& /*family*/) {
+  std::int64_t kept = call["self"].toTensor().dim();
+  std::int64_t selected = 0;
+  for (const at::Tensor& index : given_indices(call)) {
+    kept -= is_mask(index) ? index.dim() : 1;
+    selected = std::max(selected, is_mask(index) ? 1 : index.dim());
+  }
+  return kept + selected <= 8 ? ""
+                              : c10::str("Outputshape Dim should be less than or equal 8, but got [",
+                                         kept + selected, ']');
+}
+
+// Source: Ascend/op-plugin, op_plugin/ops/opapi/AffineGridGeneratorBackwardKernelNpuOpApi.cpp.
+std::string two_dimensional_grid(const NamedArguments& call, const chip::Family& /*family*/) {
+  return call["size"].toListRef().size() == 4
+             ? ""
+             : "AffineGridGeneratorBackward needs 4d (spatial) input.";
+}
+
+std::string masked_assignment_on_310p(const NamedArguments& call, const chip::Family& family) {
+  if (&family != &chip::k310P || call["values"].toTensor().dim() == 0 ||
+      std::ranges::none_of(given_indices(call), is_mask)) {
+    return {};
+  }
+  return "With CANN 9.1.0-beta.1, assigning a tensor through a boolean mask has failed on this chip "
+         "with error 507018 (Ascend/pytorch#153). Use index_copy_ with the mask's nonzero().";
+}
+
+}  // namespace foothill::rules
