@@ -133,3 +133,17 @@ def test_a_name_that_is_missing_says_so():
     assert not hasattr(torch.npu, "stress_detect")
     with pytest.raises(AttributeError, match=r"does not implement torch\.npu\.stress_detect"):
         torch.npu.stress_detect()
+
+
+def test_the_attention_switches_are_pytorchs_own():
+    torch.npu.enable_flash_sdp(False)
+    try:
+        assert not torch.backends.cuda.flash_sdp_enabled() and torch.npu.math_sdp_enabled()
+    finally:
+        torch.npu.enable_flash_sdp(True)
+
+
+def test_aclnn_flags_set_the_convolutions_switch_for_a_while():
+    with torch.npu.aclnn.flags(allow_hf32=False):
+        assert not torch.npu.conv.allow_hf32
+    assert torch.npu.conv.allow_hf32 and torch.npu.aclnn.allow_hf32

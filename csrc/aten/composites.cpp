@@ -58,8 +58,8 @@ class CheckingKernel final : public c10::OperatorKernel {
     if (rules::checks_limits()) {
       check(torch::jit::last(*stack, info_->arguments.size()));
     }
-    const rules::formats::Labels labels =
-        rules::formats::labels_of_results(*info_, torch::jit::last(*stack, info_->arguments.size()));
+    const rules::formats::Labels labels = rules::formats::labels_of_results(
+        *info_, torch::jit::last(*stack, info_->arguments.size()));
     {
       const rules::CheckDepthScope scope(inside_);
       call_hidden_kernel(op, composite_, *stack);

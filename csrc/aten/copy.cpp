@@ -183,8 +183,8 @@ void check_copy_limits(const at::Tensor& to, const at::Tensor& from) {
     runtime::limits::refuse(
         op.name,
         c10::str("NPU function error: call aclnnInplaceCopy failed, error code is 561103\n",
-                 "This chip has no cast from ", c10::getDtypeNames(from.scalar_type()).first, " to ",
-                 c10::getDtypeNames(to.scalar_type()).first, ". Cast on the CPU."),
+                 "This chip has no cast from ", c10::getDtypeNames(from.scalar_type()).first,
+                 " to ", c10::getDtypeNames(to.scalar_type()).first, ". Cast on the CPU."),
         runtime::kAclCallFailed);
   }
   if (family.is_aclnn_only && on_device(to) &&
@@ -194,6 +194,9 @@ void check_copy_limits(const at::Tensor& to, const at::Tensor& from) {
                             "The copy_ operator with internal format tensors is not supported on "
                             "Ascend950, only device-to-host copies are supported",
                             runtime::kOpNotSupported);
+  } else if (from.is_cpu() && rules::formats::is_internal(*to.unsafeGetTensorImpl())) {
+    // It is uploaded plain, and then cast. Source: torch_npu/csrc/aten/common/CopyKernel.cpp.
+    rules::refuse_compiled_op_in_capture(op, "Identity", to.device().index());
   }
 }
 

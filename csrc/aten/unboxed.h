@@ -88,7 +88,7 @@ at::Tensor& written(std::remove_reference_t<First>& first, std::remove_reference
 /// Whether the op's record looks at a call's arguments, which only a boxed kernel has at hand.
 inline bool needs_boxing(const rules::OpInfo& op) {
   return op.is_indexed || op.record.check != nullptr || op.record.defect != nullptr ||
- op.record.reaches_kernel != nullptr ||
+         op.record.reaches_kernel != nullptr ||
          std::ranges::any_of(op.arguments,
                              [](const auto& each) { return each.written_if.has_value(); });
 }
@@ -108,7 +108,9 @@ class Kernel<Result(Args...)> {
     // This kernel only runs the CPU's in place, now, on the arguments as they are.
     if (needs_boxing_ || !execute::executor().shares_host_memory() || runtime::any_is_deferred() ||
         runtime::dry::is_on() || rules::saturation::is_on() ||
- (op_->info.record.result_format != rules::ResultFormat::kPlain && rules::formats::any_labelled()) || may_convert(std::index_sequence_for<Args...>{}, args...) ||
+        (op_->info.record.result_format != rules::ResultFormat::kPlain &&
+         rules::formats::any_labelled()) ||
+        may_convert(std::index_sequence_for<Args...>{}, args...) ||
         (op_->info.record.adjustment != nullptr && rules::gives_card_results()) ||
         execute::deterministic_level_of(op_->info) >= runtime::kPositionInvariant) {
       return c10::impl::BoxedKernelWrapper<Result(Args...)>::call(boxed_, typed_, {}, args...);

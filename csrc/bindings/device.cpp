@@ -83,6 +83,7 @@ void bind_device(pybind11::module_& module) {
   // The vendor's names, which other projects call and mock.
   define(module, "_npu_init", &runtime::initialize);
   define(module, "_npu_getDeviceCount", [] { return runtime::runtime_device_count(); });
+  define(module, "_npu_get_soc_version", [] { return runtime::current_chip().soc_version; });
   define(module, "_npu_getDevice", []() -> int {
     runtime::hazards::note_use_of_current_card("current_device");
     return runtime::current_device();

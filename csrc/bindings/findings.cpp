@@ -56,7 +56,9 @@ void bind_settings(pybind11::module_& module) {
          [] { return settings::allows_internal_formats(*runtime::current_chip().family); });
   define(module, "allow_internal_format", [](bool on) { settings::allow_internal_formats(on); });
   define(module, "set_precision",
-         [](std::optional<bool> float16, bool hf32, std::optional<std::int8_t> chosen) { settings::set_precision(float16, hf32, chosen); });
+         [](std::optional<bool> float16, bool hf32, std::optional<std::int8_t> chosen) {
+           settings::set_precision(float16, hf32, chosen);
+         });
   define(module, "saturates", [] { return rules::saturation::is_on(); });
   define(module, "has_overflowed", [] { return rules::saturation::has_overflowed(); });
   define(module, "clear_overflow", [] { rules::saturation::clear_overflow(); });
@@ -89,7 +91,7 @@ void bind_findings(pybind11::module_& module) {
   define(module, "check_traced_call", &check_traced_call);
   define(module, "note_unjudged", &runtime::limits::note_unjudged);
   define(module, "refuse",
- [](const char* op, const std::string& message) { runtime::limits::refuse(op, message); });
+         [](const char* op, const std::string& message) { runtime::limits::refuse(op, message); });
   define(module, "closing_line", &runtime::closing_line);
   define(module, "write_journal_to", &runtime::journal::write_to);
   define(module, "set_journal_test", &runtime::journal::set_test);

@@ -112,7 +112,7 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
         widening == Widening::kBytesAndBools && (type == at::kBool || type == at::kByte);
     const HcclType* const known = hccl_type(type);
     if (known != nullptr && known->unreducible_as != nullptr && !widened &&
- !(family.reduces_float64_and_uint64 && (type == at::kDouble || type == at::kUInt64))) {
+        !(family.reduces_float64_and_uint64 && (type == at::kDouble || type == at::kUInt64))) {
       refuse(c10::str("HCCL ", function, ": Unsupported data type ", known->unreducible_as));
     }
     if (bitwise) {

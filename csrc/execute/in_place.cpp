@@ -62,7 +62,8 @@ void InPlace::convert(const at::Tensor& to, const at::Tensor& from, c10::Stream 
   const at::Tensor host_from = from.is_cpu() ? from : aliases.alias(from, /*written=*/false);
   const KernelScope scope;
   const bool may_overflow = rules::saturation::is_on() && !to.is_cpu() && !from.is_cpu() &&
-                            to.dtype() != from.dtype() && rules::saturation::are_finite({host_from});
+                            to.dtype() != from.dtype() &&
+                            rules::saturation::are_finite({host_from});
   at::native::copy_(host_to, host_from);
   if (may_overflow) {
     rules::saturation::saturate("aten::copy_", {host_to});

@@ -27,6 +27,10 @@ std::string no_dilation(const NamedArguments& call, const chip::Family& family) 
   if (family.is_aclnn_only || std::ranges::count(dilation, 1) == std::ssize(dilation)) {
     return {};
   }
+  if (call.schema.name().find("2d") != std::string::npos) {
+    return c10::str("dilation only support 1, but got dilationH:", dilation.front(),
+                    ", dilationW:", dilation.back());
+  }
   return c10::str("dilation only support 1, but got ", c10::IntArrayRef(dilation));
 }
 
@@ -43,9 +47,10 @@ std::string at_most_eight_indexed_dimensions(const NamedArguments& call,
     kept -= is_mask(index) ? index.dim() : 1;
     selected = std::max(selected, is_mask(index) ? 1 : index.dim());
   }
-  return kept + selected <= 8 ? ""
-                              : c10::str("Outputshape Dim should be less than or equal 8, but got [",
-                                         kept + selected, ']');
+  return kept + selected <= 8
+             ? ""
+             : c10::str("Outputshape Dim should be less than or equal 8, but got [",
+                        kept + selected, ']');
 }
 
 // Source: Ascend/op-plugin, op_plugin/ops/opapi/AffineGridGeneratorBackwardKernelNpuOpApi.cpp.
@@ -60,7 +65,8 @@ std::string masked_assignment_on_310p(const NamedArguments& call, const chip::Fa
       std::ranges::none_of(given_indices(call), is_mask)) {
     return {};
   }
-  return "With CANN 9.1.0-beta.1, assigning a tensor through a boolean mask has failed on this chip "
+  return "With CANN 9.1.0-beta.1, assigning a tensor through a boolean mask has failed on this "
+         "chip "
          "with error 507018 (Ascend/pytorch#153). Use index_copy_ with the mask's nonzero().";
 }
 

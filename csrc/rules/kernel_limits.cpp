@@ -82,8 +82,8 @@ void add_heading(KernelLimits& limits, const std::vector<std::string_view>& fiel
 
 void add_rules(const std::vector<KernelLimits*>& overloads,
                const std::vector<std::string_view>& fields) {
-  const auto kind = static_cast<KernelRule::Kind>(
-      find_word(kRuleNames, trimmed(fields.at(0))) - kRuleNames.begin());
+  const auto kind = static_cast<KernelRule::Kind>(find_word(kRuleNames, trimmed(fields.at(0))) -
+                                                  kRuleNames.begin());
   KernelRule rule{.kind = kind,
                   .arguments = {},
                   .families = parse_families(fields.at(2)),

@@ -22,7 +22,6 @@ namespace {
 
 namespace journal = runtime::journal;
 
-/// Source: Ascend/pytorch, torch_npu/csrc/core/npu/NPUGraphsUtils.h.
 void check_compiler_route(const Call& call) {
   const std::string_view kernel = call.op.limits.kernel;
   if (kernel.empty()) {
@@ -32,15 +31,9 @@ void check_compiler_route(const Call& call) {
       "they take the card's graph compiler, whose limits are not public: jit_compile is on, or a "
       "tensor has an internal format");
   const auto first = std::ranges::find_if(call.operands, &Operand::is_on_card);
-  if (runtime::Capture::any() && first != call.operands.end() &&
-      runtime::Capture::of(runtime::current_stream(first->tensor->device().index()))) {
-    runtime::limits::refuse(
-        call.op.name,
-        c10::str("Cannot run aclop operators during NPU graph capture. Current working aclop is ",
-                 kernel.substr(std::string_view("aclnn").size()),
-                 ". Set torch.npu.config.allow_internal_format = False, and call "
-                 "torch.npu.set_compile_mode(jit_compile=False)."),
-        runtime::kFeatureNotSupported);
+  if (first != call.operands.end()) {
+    refuse_compiled_op_in_capture(call.op, kernel.substr(std::string_view("aclnn").size()),
+                                  first->tensor->device().index());
   }
 }
 
@@ -68,7 +61,8 @@ void note_use(const Call& call, const chip::Family& family) {
     return;
   }
   note_other_chips(call, family, site);
-  if (const auto type = dtype_on_ai_cpu(call, family); type && !takes_compiler_route(call, family)) {
+  if (const auto type = dtype_on_ai_cpu(call, family);
+      type && !takes_compiler_route(call, family)) {
     journal::note(journal::Kind::kOnAiCpu, call.op.name, c10::getDtypeNames(*type).first, site);
   }
   if (drops_to_float16(call, family)) {
@@ -134,6 +128,20 @@ void check_limits(const OpInfo& op, c10::ArrayRef<c10::IValue> arguments) {
     add_operands(operands, index, arguments[index]);
   }
   check_limits(op, operands, arguments);
+}
+
+/// Source: Ascend/pytorch, torch_npu/csrc/core/npu/NPUGraphsUtils.h.
+void refuse_compiled_op_in_capture(const OpInfo& op, std::string_view aclop,
+                                   c10::DeviceIndex card) {
+  if (runtime::Capture::any() && runtime::Capture::of(runtime::current_stream(card))) {
+    runtime::limits::refuse(
+        op.name,
+        c10::str("Cannot run aclop operators during NPU graph capture. Current working aclop is ",
+                 aclop,
+                 ". Set torch.npu.config.allow_internal_format = False, and call "
+                 "torch.npu.set_compile_mode(jit_compile=False)."),
+        runtime::kFeatureNotSupported);
+  }
 }
 
 void check_memory_format(const OpInfo& op, std::optional<c10::MemoryFormat> format) {

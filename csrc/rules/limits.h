@@ -21,6 +21,9 @@ bool check_limits(const OpInfo& op, std::span<const Operand> operands,
 /// The same for a caller that has not gathered the tensors, and does not run the op.
 void check_limits(const OpInfo& op, c10::ArrayRef<c10::IValue> arguments);
 
+/// A capture cannot record `aclop`, the graph compiler's op that `op` comes to.
+void refuse_compiled_op_in_capture(const OpInfo& op, std::string_view aclop, c10::DeviceIndex card);
+
 /// Refuses channels_last, if it is the user who asks for it.
 void check_memory_format(const OpInfo& op, std::optional<c10::MemoryFormat> format);
 

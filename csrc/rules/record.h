@@ -102,7 +102,8 @@ struct ArgumentRecord {
   std::string_view written_if;
   bool may_be_on_host = false;
   Conversion converts;
-  /// False if PyTorch passes it in another form than a card does, so the kernel's rules do not apply.
+  /// False if PyTorch passes it in another form than a card does, so the kernel's rules do not
+  /// apply.
   bool is_judged = true;
 };
 

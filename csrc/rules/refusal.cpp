@@ -67,8 +67,9 @@ std::string relation_error(const Call& call, const Relation& relation, const chi
   const std::string& first = call.op.arguments[relation.arguments.front()].name;
   if (relation.kind == RuleKind::kDtypes) {
     const std::optional<c10::ScalarType> type = common_type(call, relation);
-    return type && lacks(relation.values, *type) ? dtype_error(first, *type, relation.values, family)
-                                                 : "";
+    return type && lacks(relation.values, *type)
+               ? dtype_error(first, *type, relation.values, family)
+               : "";
   }
   if (relation.kind == RuleKind::kSame) {
     const auto one = type_of(call, relation.arguments.front());
@@ -107,7 +108,8 @@ std::string kernel_error(const Call& call, const chip::Family& family) {
     return "Self dtype DT_FLOAT or mat2 dtype DT_FLOAT not support under keep type mode.";
   }
   const Check check = call.op.record.check;
-  return check == nullptr ? "" : check({.schema = call.op.schema, .arguments = call.arguments}, family);
+  return check == nullptr ? ""
+                          : check({.schema = call.op.schema, .arguments = call.arguments}, family);
 }
 
 std::string bfloat16_error(const Call& call) {
@@ -162,7 +164,8 @@ bool has_empty_input(const Call& call) {
 bool takes_compiler_route(const Call& call, const chip::Family& family) {
   return call.op.limits.has_compiler &&
          (!call.op.limits.has_aclnn || settings::compiles_just_in_time(family) ||
-          has_unwelcome_format(call) || formats::is_compiled_convolution(call.op, call.operands, family));
+          has_unwelcome_format(call) ||
+          formats::is_compiled_convolution(call.op, call.operands, family));
 }
 
 std::optional<Refusal> refusal(const Call& call, const chip::Family& family) {

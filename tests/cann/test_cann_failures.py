@@ -36,7 +36,8 @@ def survive_a_failure(skipped, pipe):
     except RuntimeError as error:
         message = str(error)
         assert f"call {failed()} failed, " in message, message
-        assert "error code is 500000" in message or failed().startswith("aclCreate"), message
+        returns_a_pointer = failed().startswith(("aclCreate", "aclrtGetSocName"))
+        assert "error code is 500000" in message or returns_a_pointer, message
         assert "E99999: the double failed this call on demand." in message, message
     else:
         assert result == [-3, 6]

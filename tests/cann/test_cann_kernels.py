@@ -207,9 +207,8 @@ def test_before_cann_9_2_the_second_level_is_an_option_of_its_own_and_there_is_n
     torch.npu.set_deterministic_level(2)
     torch.ones(1, device="npu")
     assert levels() == [1, 2]
-    torch.npu.set_deterministic_level(3)
     with pytest.raises(RuntimeError, match="level=3 requires newer CANN"):
-        torch.ones(1, device="npu")
+        torch.npu.set_deterministic_level(3)
 
 
 def test_a_card_and_its_streams_are_set_up_as_the_vendor_does():

@@ -27,7 +27,9 @@ def capture(function):
 
 def test_an_op_without_the_compilers_route_refuses_it_and_its_views():
     for tensor in (tiled(), tiled().t()[2:]):
-        with pytest.raises(foothill.LimitError, match="_foreach_norm do not support internal format"):
+        with pytest.raises(
+            foothill.LimitError, match="_foreach_norm do not support internal format"
+        ):
             torch._foreach_norm([tensor])
     assert torch._foreach_norm([torch_npu.npu_format_cast(tiled(), Format.ND)])[0].item() == 16
 
@@ -46,6 +48,12 @@ def test_a_capture_takes_it_only_in_a_product():
     capture(lambda: F.linear(x, x))
     with pytest.raises(foothill.LimitError, match="aclop operators during NPU graph capture"):
         capture(lambda: x + 1)
+
+
+def test_a_capture_refuses_an_upload_into_one():  # vllm-project/vllm-ascend#15415
+    weight, saved = tiled(), torch.ones(16, 16).half().pin_memory()
+    with pytest.raises(foothill.LimitError, match="Current working aclop is Identity"):
+        capture(lambda: weight.copy_(saved, non_blocking=True))
 
 
 def test_a_capture_refuses_the_jit_compiler():

@@ -29,20 +29,30 @@ REFUSED = {
     "both": (lambda: ones(2).short() % ones(2).short(), "not implemented for DT_INT16"),
     "a list": (lambda: torch.cat([ones(2, dtype=torch.complex128)] * 2), "DT_COMPLEX128"),
     "a dtype argument": (lambda: torch.arange(3, dtype=torch.uint8, device="npu"), "DT_UINT8"),
-    "a backward op": (lambda: doubles(3).requires_grad_().softmax(0)[0].backward(), "DT_DOUBLE"),
+    "a backward op": (lambda: F.elu(doubles(3).requires_grad_())[0].backward(), "DT_DOUBLE"),
     "an attribute": (lambda: F.max_pool3d(ones(1, 1, 4, 4, 4), 2, dilation=2), "dilation only"),
     "epsilon": (lambda: F.group_norm(ones(2, 4), 2, eps=0), "eps to be greater than 0"),
     "a result's rank": (lambda: ones(*[1] * 8)[ones(1, 1).long()], "less than or equal 8"),
     "a 3-D grid's gradient": (
-        lambda: F.affine_grid(ones(1, 3, 4).requires_grad_(), [1, 1, 2, 2, 2], True).sum().backward(),
+        lambda: (
+            F.affine_grid(ones(1, 3, 4).requires_grad_(), [1, 1, 2, 2, 2], True).sum().backward()
+        ),
         "needs 4d",
     ),
-    "float8 in a copy's shape": (lambda: ones(4, dtype=torch.float8_e5m2).flip(0), "DT_FLOAT8_E5M2"),
+    "float8 in a copy's shape": (
+        lambda: ones(4, dtype=torch.float8_e5m2).flip(0),
+        "DT_FLOAT8_E5M2",
+    ),
     "a float8 product": (
-        lambda: torch._scaled_mm(*[ones(16, 16, dtype=torch.float8_e4m3fn).t()] * 2, ones(), ones()),
+        lambda: torch._scaled_mm(
+            *[ones(16, 16, dtype=torch.float8_e4m3fn).t()] * 2, ones(), ones()
+        ),
         "support for Ascend910B is not implemented",
     ),
-    "a vendor's op": (lambda: torch_npu.npu_gelu_mul(doubles(2, 4)), "aclnnGeluMul failed"),
+    "a vendor's op": (
+        lambda: torch_npu.npu_group_norm_silu(doubles(2, 4), None, None, 2),
+        "DT_DOUBLE",
+    ),
     "interleaved tables": (
         lambda: torch_npu.npu_rotary_mul(ones(2, 3, 4, 8), *[ones(2, 1, 4, 8)] * 2, "interleave"),
         "x, cos and sin is not supported",
@@ -58,8 +68,8 @@ def test_a_refusal_has_the_cards_words(name):
 
 
 def test_two_dtypes_must_agree():
-    with pytest.raises(foothill.LimitError, match="same dtype, but found self DT_FLOAT and end"):
-        torch.lerp(ones(3), doubles(), 0.5)
+    with pytest.raises(foothill.LimitError, match="same dtype, but found input DT_BFLOAT16 and"):
+        F.group_norm(ones(2, 4, dtype=torch.bfloat16), 2, ones(4), ones(4))
 
 
 def test_what_the_source_lets_past_the_kernel_is_not_refused():
@@ -85,6 +95,20 @@ def test_a_bound_that_only_the_manual_states_is_a_hazard():
     assert loss.item() == 0
 
 
+def test_a_mask_that_a_card_has_misread_is_a_hazard():
+    cache = ones(8, 128, 128, dtype=torch.float16)
+    paged = {"block_table": torch.arange(8).int()[None].npu(), "block_size": 128, "num_heads": 2}
+    with pytest.warns(foothill.LimitWarning, match="past key 512"):
+        torch_npu.npu_fused_infer_attention_score(
+            cache[:1, :1],
+            cache,
+            cache,
+            atten_mask=ones(1, 1, 1, 1024) == 0,
+            actual_seq_lengths_kv=[1024],
+            **paged,
+        )
+
+
 def test_the_report_names_other_chips_and_the_ai_cpu(python, tmp_path):
     source = """
         import torch
@@ -98,4 +122,6 @@ def test_the_report_names_other_chips_and_the_ai_cpu(python, tmp_path):
     chips = {each["op"]: each["detail"].split(":")[0] for each in report["refused_elsewhere"]}
     assert chips["aten::matmul"] == "On 310B"
     assert chips["aten::exp"].startswith("On 910A, 310P") and "aten::neg" not in chips
-    assert [(each["op"], each["detail"]) for each in report["on_ai_cpu"]] == [("aten::neg", "float64")]
+    assert [(each["op"], each["detail"]) for each in report["on_ai_cpu"]] == [
+        ("aten::neg", "float64")
+    ]

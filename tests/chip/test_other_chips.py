@@ -73,7 +73,8 @@ def test_the_910a_saturates(python):
         large = torch.tensor([6e4, -6e4, 1]).half().npu()
         assert not torch.npu.utils.get_npu_overflow_flag()
         assert (large * 2).tolist() == [65504, -65504, 2]
-        assert torch.npu.utils.npu_check_overflow(0.0) and not torch.npu.utils.npu_check_overflow(0.0)
+        assert torch.npu.utils.npu_check_overflow(0.0)
+        assert not torch.npu.utils.npu_check_overflow(0.0)
         assert torch.tensor([1e6]).npu().half().item() == 65504
         assert large.masked_fill(large > 1, -float("inf"))[0].item() == -float("inf")
 

@@ -20,7 +20,8 @@ TEST(Records, NameTheirSourceIfTheyRefuseOrChangeAnything) {
     if (record.check != nullptr || !record.channels_last_error.empty() ||
         record.adjustment != nullptr) {
       for (const std::string_view overload : words_of(record.overloads)) {
-        EXPECT_TRUE(is_a_source(record.source) || is_a_source(limits_of(overload).source)) << overload;
+        EXPECT_TRUE(is_a_source(record.source) || is_a_source(limits_of(overload).source))
+            << overload;
       }
     }
   }

@@ -156,12 +156,60 @@ def zero_status(op):
 
 def extreme(name):
     return Case(
-        lambda x: getattr(npu, f"npu_{name}")(x, 1), lambda x: getattr(x, name)(1), rows(3), dtypes=FLOAT32
+        lambda x: getattr(npu, f"npu_{name}")(x, 1),
+        lambda x: getattr(x, name)(1),
+        rows(3),
+        dtypes=FLOAT32,
     )
 
 
 SPLIT_LOSS = without_gradients(split_loss, whole_loss, vocabulary, result_dtype=torch.float32)
+
+
+def ring_step(query, key, value):
+    """Attends to two halves of the keys, and merges them."""
+    halves = [
+        npu.npu_fusion_attention(query, keys.contiguous(), values.contiguous(), 2, "SBH")[:3]
+        for keys, values in zip(key.chunk(2), value.chunk(2), strict=True)
+    ]
+    return npu.npu_ring_attention_update(*halves[0], *halves[1])[0]
+
+
+def sequence_first_attention(*tensors):
+    split = (each.unflatten(2, (2, -1)).permute(1, 2, 0, 3) for each in tensors)
+    return F.scaled_dot_product_attention(*split, scale=1).permute(2, 0, 1, 3).flatten(2)
+
+
+def finalized(rows, skip, bias, weights, places, experts):
+    total = skip.clone()
+    for index, place in enumerate(places.tolist()):
+        choice, token = divmod(index, len(skip))
+        total[token] += weights[token, choice] * (rows[place] + bias[experts[token, choice]])
+    return total
+
+
 CASES = {
+    "incre_flash_attention": without_gradients(
+        lambda *t: npu.npu_incre_flash_attention(
+            *t, num_heads=2, input_layout="BNSD", scale_value=0.25, actual_seq_lengths=[3]
+        ),
+        lambda q, k, v: F.scaled_dot_product_attention(q, k[:, :, :3], v[:, :, :3]),
+        lambda n: [normal(n, 2, 1, 16), *normal(2, n, 2, 5, 16)],
+    ),
+    "ring_attention_update": without_gradients(
+        ring_step,
+        sequence_first_attention,
+        lambda n: [normal(n, 3, 32) / 4, *normal(2, 4, 3, 32)],
+    ),
+    "moe_finalize_routing": without_gradients(
+        lambda x, skip, *others: npu.npu_moe_finalize_routing(x, skip, None, *others),
+        finalized,
+        lambda n: [
+            *(normal(2 * n, 8), normal(n, 8), normal(3, 8), normal(n, 2)),
+            torch.randperm(2 * n).int(),
+            torch.randint(3, (n, 2)).int(),
+        ],
+    ),
     "slice": Case(lambda x: npu.npu_slice(x, [0, 1], [-1, 3]), lambda x: x[:, 1:4], rows(8)),
     "indexing": Case(
         lambda x: npu.npu_indexing(x, [0, 6, 0, 1], [0, 1, 0, 2], [1, -2, 1, 1], 0, 0, 1, 4, 8),
@@ -175,10 +223,14 @@ CASES = {
         FLOAT32,
     ),
     "linear": Case(
-        npu.npu_linear, lambda x, w, b: x @ w.T + b, lambda n: [normal(n, 8), normal(3, 8), normal(3)]
+        npu.npu_linear,
+        lambda x, w, b: x @ w.T + b,
+        lambda n: [normal(n, 8), normal(3, 8), normal(3)],
     ),
     "bmmV2": Case(
-        lambda a, b: npu.npu_bmmV2(a, b, []), torch.bmm, lambda n: [normal(2, n, 4), normal(2, 4, 3)]
+        lambda a, b: npu.npu_bmmV2(a, b, []),
+        torch.bmm,
+        lambda n: [normal(2, n, 4), normal(2, 4, 3)],
     ),
     "confusion_transpose": Case(
         lambda x: npu.npu_confusion_transpose(x, [0, 2, 1], [len(x), 2, 4], False),
@@ -186,7 +238,9 @@ CASES = {
         rows(8),
     ),
     "transpose": Case(lambda x: npu.npu_transpose(x, [1, 0]), torch.t, rows(8)),
-    "broadcast": Case(lambda x: npu.npu_broadcast(x, [len(x), 3]), lambda x: x.repeat(1, 3), rows(1)),
+    "broadcast": Case(
+        lambda x: npu.npu_broadcast(x, [len(x), 3]), lambda x: x.repeat(1, 3), rows(1)
+    ),
     "pad": Case(lambda x: npu.npu_pad(x, [1, 2, 0, 3]), lambda x: F.pad(x, [0, 3, 1, 2]), rows(4)),
     "max": extreme("max"),
     "min": extreme("min"),
@@ -253,7 +307,9 @@ CASES = {
     "fused_linear_cross_entropy_loss_with_max_sum_backward": SPLIT_LOSS,
     "gelu_mul": Case(npu.npu_gelu_mul, lambda x: F.gelu(x[:, :4]) * x[:, 4:], rows(8)),
     "gather_sparse_index": Case(
-        npu.npu_gather_sparse_index, lambda x, i: x[i], lambda n: [normal(5, 8), torch.arange(n) % 5]
+        npu.npu_gather_sparse_index,
+        lambda x, i: x[i],
+        lambda n: [normal(5, 8), torch.arange(n) % 5],
     ),
     "masked_softmax_with_rel_pos_bias": Case(
         lambda *tensors: npu.npu_masked_softmax_with_rel_pos_bias(*tensors, 0.5),
@@ -293,11 +349,16 @@ CASES = {
         slack=1,
     ),
     "fusion_attention_v2": Case(lambda *t: attention_v2(*t)[0], attention, heads),
-    "fusion_attention_grad_v2": without_gradients(attention_gradients, exact_attention_gradients, heads),
+    "fusion_attention_grad_v2": without_gradients(
+        attention_gradients, exact_attention_gradients, heads
+    ),
     "dynamic_quant_asymmetric": without_gradients(
         npu.npu_dynamic_quant_asymmetric, asymmetric, rows(16), slack=1
     ),
     "get_storage_size": Case(
-        lambda x: x + npu.get_storage_size(x[:, :2]), lambda x: x + x.numel(), rows(2), dtypes=FLOAT32
+        lambda x: x + npu.get_storage_size(x[:, :2]),
+        lambda x: x + x.numel(),
+        rows(2),
+        dtypes=FLOAT32,
     ),
 }

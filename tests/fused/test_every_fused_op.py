@@ -289,7 +289,9 @@ def test_no_op_takes_float64_or_tensors_on_the_host(row):
         _C.set_limit_mode("off")
         expected = tensors_in(case.formula(*on_cpu_in_float64(arguments)))
         results = tensors_in(case.op(*arguments))
-        if row in inference_cases.CASES or "quant" in row:  # Their scales and statistics stay in float32.
+        if (
+            row in inference_cases.CASES or "quant" in row
+        ):  # Their scales and statistics stay in float32.
             assert_near(results, expected, slack=case.slack)
         else:
             torch.testing.assert_close(results, expected, check_device=False)
@@ -352,4 +354,4 @@ def test_none_for_a_required_argument_gets_a_plain_error(definition):
         for name in (x.name for x in declared if "List[Tensor]" in str(x.type)):
             message = refusal(arguments(tensor) | {name: [tensor, None]})
             assert f"'{name}'" in message or f"{name} should hold only tensors" in message
-    assert "None" in refusal(arguments(None)).splitlines()[0] or not tensors
+    assert not tensors or "None" in refusal(arguments(None)).splitlines()[0]

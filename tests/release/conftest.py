@@ -18,8 +18,10 @@ collect_ignore = ["0.1.0"]
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, plain_environment):
     """A copy of the folder 0.1.0, as the working directory."""
     folder = Path(shutil.copytree(Path(__file__).with_name("0.1.0"), tmp_path / "project"))
     monkeypatch.chdir(folder)
+    # Three of the programs make a float64 torch.eye on the device, which a card refuses.
+    monkeypatch.setitem(plain_environment, "FOOTHILL_ALLOW", "aten::eye")
     return folder

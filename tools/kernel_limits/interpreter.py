@@ -63,6 +63,7 @@ class Run:
     chips: Value
     # The cases that may reach the AI CPU. They are not followed further.
     on_ai_cpu: Cases = 0
+    on_ai_core: Cases = 0
     # The cases that may reach each kernel.
     kernels: dict[str, Cases] = default(default_factory=dict)
     stack: list[Function] = default(default_factory=list)
@@ -299,6 +300,9 @@ class Frame:
         if name == "launch":
             return self.launch(text(nodes[0]), [self.evaluate(each) for each in nodes[1:]])
         arguments = [self.evaluate(each) for each in nodes]
+        if name == "run_on_ai_core":
+            self.run.on_ai_core |= self.cases
+            return self.always(0)
         if name in ("refuse", "run_on_ai_cpu"):
             self.run.on_ai_cpu |= self.cases if name == "run_on_ai_cpu" else 0
             self.cases = 0
@@ -346,7 +350,9 @@ class Frame:
         if library.knows_method(name):
             with contextlib.suppress(TypeError):  # Another method of that name.
                 return apply(functools.partial(library.method, name), self.cases, *operands)
-        if re.match(r"Set(Data|View)|push|emplace|insert|erase|clear|Append|.*(size|squeeze)_$", name):
+        if re.match(
+            r"Set(Data|View)|push|emplace|insert|erase|clear|Append|.*(size|squeeze)_$", name
+        ):
             self.forget(text(receiver))
         return self.call_unknown(nodes)
 
@@ -369,7 +375,9 @@ class Frame:
             raise NotImplementedError("no source")
         names = [declared_name(each) for each in function.parameters]
         captured = self.variables if function.node.type == "lambda_expression" else {}
-        given = dict.fromkeys(names, self.always(UNKNOWN)) | dict(zip(names, arguments, strict=False))
+        given = dict.fromkeys(names, self.always(UNKNOWN)) | dict(
+            zip(names, arguments, strict=False)
+        )
         frame = Frame(self.run, function.unit, self.cases, captured | given)
         stack.append(function)
         try:

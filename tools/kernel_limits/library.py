@@ -140,7 +140,9 @@ def _result_type(*tensors: Any) -> Any:
 
 
 def _can_cast(source: Any, target: Any) -> Any:
-    return torch.can_cast(_TORCH[source], _TORCH[target]) if {source, target} <= _CLASSIC else UNKNOWN
+    return (
+        torch.can_cast(_TORCH[source], _TORCH[target]) if {source, target} <= _CLASSIC else UNKNOWN
+    )
 
 
 def _contains(members: Any, thing: Any) -> Any:

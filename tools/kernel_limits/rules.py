@@ -39,7 +39,9 @@ class Rule(NamedTuple):
 
 
 def has_dtype(argument: Argument) -> bool:
-    return argument.type.is_tensor_like() or str(argument).startswith(("ScalarType dtype", "ScalarType? dtype"))
+    return argument.type.is_tensor_like() or str(argument).startswith(
+        ("ScalarType dtype", "ScalarType? dtype")
+    )
 
 
 def _with_dtypes(*pairs: tuple[str, str]) -> Assumption:
@@ -77,9 +79,12 @@ class Trial:
                 frame.enter(caller.function, [self._value(each) for each in arguments], [])
                 self._passing = frame.cases
         self._on_ai_cpu = run.on_ai_cpu
+        self._only_on_ai_cpu = run.on_ai_cpu & ~run.on_ai_core
         self._reaching_a_kernel = functools.reduce(int.__or__, run.kernels.values(), 0)
         # The kernel that most calls on the 910B reach.
-        reached = {name: (at & chips[CHIPS["910B"]]).bit_count() for name, at in run.kernels.items()}
+        reached = {
+            name: (at & chips[CHIPS["910B"]]).bit_count() for name, at in run.kernels.items()
+        }
         self.kernel = max(reached, key=reached.__getitem__, default="")
 
     def _assumptions(self) -> Iterator[Assumption]:
@@ -115,7 +120,7 @@ class Trial:
             return self._has(self._passing | self._on_ai_cpu, chip, assumption)
 
         def kernel_takes(assumption: Assumption) -> bool:
-            """Of an aten op's shapes and mixes, op-plugin checks what PyTorch does, in its words."""
+            """Of an aten op's shapes and mixes, op-plugin only repeats PyTorch's checks."""
             is_stopped_early = not self._has(self._reaching_a_kernel, chip, assumption)
             return takes(assumption) or (self._is_aten and is_stopped_early)
 
@@ -126,7 +131,9 @@ class Trial:
             yield Rule("absent", (), ())
             return
         dtypes = [each for each in DTYPES if each != "bf16" or chip not in WITHOUT_BFLOAT16]
-        lists = {name: [e for e in dtypes if takes(_with_dtypes((name, e)))] for name in self._typed}
+        lists = {
+            name: [e for e in dtypes if takes(_with_dtypes((name, e)))] for name in self._typed
+        }
         for name, taken in lists.items():
             if taken != dtypes:
                 yield Rule("dtypes", (name,), tuple(taken))
@@ -146,6 +153,6 @@ class Trial:
             # Other mixes that are refused need too long a list, and PyTorch refuses most of them.
             if mixed <= {"f32"} < {"f32", *lists[first]} and len({*lists[second]} - mixed) > 1:
                 yield Rule("same", (first, second), tuple(mixed))
-        slow = [each for each in together if not self._has(self._passing, chip, all_data(each))]
+        slow = [each for each in together if self._has(self._only_on_ai_cpu, chip, all_data(each))]
         if slow and self._data and self._is_aten:
             yield Rule("ai-cpu", self._data, tuple(slow))

@@ -30,7 +30,7 @@ _MACROS = """
 #define EXEC_NPU_CMD(kernel, ...) launch(kernel, __VA_ARGS__)
 #define EXEC_NPU_CMD_SYNC(kernel, ...) launch(kernel, __VA_ARGS__)
 #define EXEC_NPU_NO_FORMAT_CHECK_CMD(kernel, ...) launch(kernel, __VA_ARGS__)
-#define ADD_TO_LAUNCHER_LIST_AICORE(...) 0
+#define ADD_TO_LAUNCHER_LIST_AICORE(...) run_on_ai_core()
 #define ADD_TO_LAUNCHER_LIST_AICPU(...) run_on_ai_cpu()
 #define ACLNN_API
 #define C10_UNLIKELY(condition) (condition)
@@ -38,9 +38,9 @@ _MACROS = """
 #define likely(condition) (condition)
 """
 _MACROS += "".join(f"#define V2R{minor} {200 + minor}\n" for minor in range(30))
-_WITHOUT_EFFECT = """OP_LOGE OP_LOGW OP_LOGI OP_LOGD L0_DFX L2_DFX_PHASE_1 OP_TYPE_REGISTER FLOP_COUNT
+_WITHOUT_EFFECT = """OP_LOGE OP_LOGW OP_LOGI OP_LOGD L0_DFX L2_DFX_PHASE_1 OP_TYPE_REGISTER
 OP_CHECK_COMM_INPUT DO_COMPATIBILITY DO_MATMUL_COMPATIBILITY ASCEND_LOGI ASCEND_LOGW ASCEND_LOGD
-TORCH_NPU_WARN TORCH_NPU_WARN_ONCE"""
+FLOP_COUNT TORCH_NPU_WARN TORCH_NPU_WARN_ONCE"""
 _MACROS += "".join(f"#define {name}(...)\n" for name in _WITHOUT_EFFECT.split())
 
 _PARSER = Parser(Language(tree_sitter_cpp.language()))

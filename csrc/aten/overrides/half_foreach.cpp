@@ -1,6 +1,6 @@
-// The card's foreach kernels widen bfloat16, but compute float16 in float16, and so round after
-// each step. Source: hicann/ops-nn, op_kernel in foreach/foreach_add_list, foreach_sub_list,
-// foreach_addcmul_scalar and foreach_addcdiv_scalar.
+// The card's foreach kernels widen bfloat16, but `add` and `sub` keep float16: both round their
+// factor, and `sub` rounds the scaled term too.
+// Source: hicann/ops-nn, op_kernel in foreach/foreach_add_list and foreach_sub_list.
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -22,7 +22,7 @@
 namespace foothill::aten {
 namespace {
 
-/// `add`, `sub`, `addcmul` or `addcdiv` of float16 tensors of one shape.
+/// `add` or `sub` of float16 tensors of one shape.
 class StepwiseOperator final : public execute::Operator {
  public:
   explicit StepwiseOperator(const c10::OperatorHandle& op) : Operator(rules::OpInfo(op)) {}
@@ -31,14 +31,12 @@ class StepwiseOperator final : public execute::Operator {
     const std::string_view name = info.name;
     const Stack values = torch::jit::pop(stack, info.arguments.size());
     const at::Tensor& self = values[0].toTensor();
-    at::Tensor term = values[1].toTensor();
-    if (values[2].isTensor()) {
-      const at::Tensor& other = values[2].toTensor();
-      term = name.starts_with("aten::addcmul") ? term.mul(other) : term.div(other);
-    }
+    const at::Tensor& other = values[1].toTensor();
     const float factor = c10::Half(values.back().toScalar().toFloat());
-    term = term.mul(name.starts_with("aten::sub") ? -factor : factor);
-    stack.emplace_back(name.ends_with('_') ? self.add_(term) : self.add(term).contiguous());
+    const at::Tensor term =
+        name.starts_with("aten::sub") ? other.mul(-factor) : other.to(at::kFloat).mul(factor);
+    const at::Tensor sum = self.add(term).to(at::kHalf);
+    stack.emplace_back(name.ends_with('_') ? self.copy_(sum) : sum.contiguous());
   }
 
   Stack infer(const Stack& arguments, execute::Numerics /*numerics*/) const override {
@@ -51,11 +49,9 @@ class StepwiseOperator final : public execute::Operator {
 const execute::OperatorPtr& stepwise_operator(const std::string& foreach_op) {
   static const auto& operators = []() -> auto& {
     auto& made = runtime::immortal<std::map<std::string, execute::OperatorPtr>>();
-    for (const std::string name :
-         {"add", "add_", "sub", "sub_", "addcmul", "addcmul_", "addcdiv", "addcdiv_"}) {
-      made["aten::_foreach_" + name] =
-          std::make_shared<StepwiseOperator>(c10::Dispatcher::singleton().findSchemaOrThrow(
-              ("aten::" + name).c_str(), name.starts_with("addc") ? "" : "Tensor"));
+    for (const std::string name : {"add", "add_", "sub", "sub_"}) {
+      made["aten::_foreach_" + name] = std::make_shared<StepwiseOperator>(
+          c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "Tensor"));
     }
     return made;
   }();
@@ -80,30 +76,10 @@ bool is_one_half_kernel(c10::ArrayRef<c10::IValue> lists) {
          !runtime::current_chip().family->uses_graph_compiler;
 }
 
-/// The factor for each of `count` tensors. It is empty if PyTorch is to refuse the argument.
-Stack factors_of(const c10::IValue& given, std::size_t count) {
-  if (given.isScalar()) {
-    Stack repeated(count, given);
-    return repeated;
-  }
-  Stack factors;
-  if (given.isList()) {
-    factors = given.toListRef().vec();
-  } else if (const at::Tensor& numbers = given.toTensor(); numbers.is_cpu() && numbers.dim() == 1) {
-    for (const at::Tensor& number : numbers.unbind()) {
-      factors.emplace_back(number.item());
-    }
-  }
-  return factors.size() == count ? factors : Stack();
-}
-
 std::optional<Stack> round_each_step(const OverriddenCall& call) {
   const c10::ArrayRef<c10::IValue> lists = call.arguments.slice(0, call.arguments.size() - 1);
-  if (!is_one_half_kernel(lists) || runtime::is_allowed(call.op.name)) {
-    return std::nullopt;
-  }
-  const Stack factors = factors_of(call.arguments.back(), lists[0].toListRef().size());
-  if (factors.empty() || std::ranges::any_of(factors, &c10::IValue::isComplexDouble)) {
+  const c10::IValue& factor = call.arguments.back();
+  if (!is_one_half_kernel(lists) || factor.isComplexDouble() || runtime::is_allowed(call.op.name)) {
     return std::nullopt;
   }
   if (rules::checks_limits()) {
@@ -112,12 +88,12 @@ std::optional<Stack> round_each_step(const OverriddenCall& call) {
   const rules::CheckDepthScope unchecked(rules::CheckDepth::kExempt);
   const execute::OperatorPtr& op = stepwise_operator(call.op.schema.name());
   c10::List<at::Tensor> results;
-  for (std::size_t index = 0; index < factors.size(); ++index) {
+  for (std::size_t index = 0; index < lists[0].toListRef().size(); ++index) {
     Stack stack;
     for (const c10::IValue& list : lists) {
       stack.push_back(list.toListRef()[index]);
     }
-    stack.push_back(factors[index]);
+    stack.push_back(factor);
     execute::run(op, stack);
     results.push_back(std::move(stack[0]).toTensor());
   }
@@ -134,12 +110,7 @@ std::optional<Stack> round_each_step(const OverriddenCall& call) {
 
 void register_half_foreach(torch::Library& library) {
   register_device_override(
-      library,
-      "_foreach_add.List _foreach_add_.List _foreach_sub.List _foreach_sub_.List "
-      "_foreach_addcmul.Scalar _foreach_addcmul.ScalarList _foreach_addcmul.Tensor "
-      "_foreach_addcmul_.Scalar _foreach_addcmul_.ScalarList _foreach_addcmul_.Tensor "
-      "_foreach_addcdiv.Scalar _foreach_addcdiv.ScalarList _foreach_addcdiv.Tensor "
-      "_foreach_addcdiv_.Scalar _foreach_addcdiv_.ScalarList _foreach_addcdiv_.Tensor",
+      library, "_foreach_add.List _foreach_add_.List _foreach_sub.List _foreach_sub_.List",
       round_each_step);
 }
 

@@ -31,7 +31,8 @@ std::int32_t Acl::runtime_version() const {
   std::int32_t version = 0;
   try {
     std::string package = "runtime";
-    (*this)(Function<int(char*, std::int32_t*)>(lib_, "aclsysGetVersionNum"), package.data(), &version);
+    (*this)(Function<int(char*, std::int32_t*)>(lib_, "aclsysGetVersionNum"), package.data(),
+            &version);
   } catch (const MissingLibrary&) {
     return 0;
   }

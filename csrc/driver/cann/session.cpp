@@ -93,7 +93,8 @@ void Session::enter(int device) {
   // As the vendor does. Source: Ascend/pytorch, torch_npu/csrc/core/npu/sys_ctrl/npu_sys_ctrl.cpp.
   constexpr std::uint32_t kOpTimeoutSeconds = 547;
   const bool saturates = chip::find_chip(call.non_null(call.soc_name)).family->saturates;
-  call.unless(Acl::kNotSupported, call.set_overflow_mode, saturates ? Acl::kSaturate : Acl::kInfAndNan);
+  call.unless(Acl::kNotSupported, call.set_overflow_mode,
+              saturates ? Acl::kSaturate : Acl::kInfAndNan);
   call.unless(Acl::kNotSupported, call.set_op_timeout, kOpTimeoutSeconds);
   void* context = nullptr;
   call(call.get_context, &context);

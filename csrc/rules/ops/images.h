@@ -11,16 +11,12 @@ inline constexpr auto kImageOps = std::to_array<OpRecord>({
     Op("avg_pool2d_backward avg_pool2d_backward.grad_input")
         .touches("self", Extent::kNone)
         .in_float32(),
-    Op("avg_pool3d avg_pool3d.out")
-        .in_float32(),
+    Op("avg_pool3d avg_pool3d.out").in_float32(),
     Op("avg_pool3d_backward avg_pool3d_backward.grad_input")
         .touches("self", Extent::kNone)
         .in_float32(),
-    Op("_adaptive_avg_pool2d_backward")
-        .touches("self", Extent::kNone)
-        .in_float32(),
-    Op("_adaptive_avg_pool3d adaptive_avg_pool3d.out")
-        .in_float32(),
+    Op("_adaptive_avg_pool2d_backward").touches("self", Extent::kNone).in_float32(),
+    Op("_adaptive_avg_pool3d adaptive_avg_pool3d.out").in_float32(),
     Op("max_pool2d_with_indices max_pool2d_with_indices.out max_pool3d_with_indices "
        "max_pool3d_with_indices.out")
         .unjudged("indices")
@@ -30,16 +26,11 @@ inline constexpr auto kImageOps = std::to_array<OpRecord>({
         .touches("self", Extent::kNone)
         .in_float32(),
 
-    Op("upsample_linear1d upsample_linear1d.out")
-        .in_float32(),
-    Op("upsample_bicubic2d upsample_bicubic2d.out")
-        .in_float32(),
-    Op("upsample_trilinear3d upsample_trilinear3d.out")
-        .in_float32(),
-    Op("grid_sampler_2d")
-        .in_float32(),
-    Op("grid_sampler_2d_backward")
-        .in_float32(),
+    Op("upsample_linear1d upsample_linear1d.out").in_float32(),
+    Op("upsample_bicubic2d upsample_bicubic2d.out").in_float32(),
+    Op("upsample_trilinear3d upsample_trilinear3d.out").in_float32(),
+    Op("grid_sampler_2d").in_float32(),
+    Op("grid_sampler_2d_backward").in_float32(),
 
     Op("reflection_pad1d reflection_pad1d.out")
         .also_takes("self", kBool, c10::kByte)
@@ -52,12 +43,15 @@ inline constexpr auto kImageOps = std::to_array<OpRecord>({
         .results_like("self"),
     Op("adaptive_max_pool2d_backward adaptive_max_pool2d_backward.grad_input "
        "adaptive_max_pool3d_backward adaptive_max_pool3d_backward.grad_input")
-        .unjudged("indices").touches("self", Extent::kNone),
+        .unjudged("indices")
+        .touches("self", Extent::kNone),
     Op("fractional_max_pool2d_backward fractional_max_pool2d_backward.grad_input "
        "fractional_max_pool3d_backward fractional_max_pool3d_backward.grad_input")
         .touches("self", Extent::kNone),
     Op("max_pool3d_with_indices_backward max_pool3d_with_indices_backward.grad_input")
-        .unjudged("indices").touches("self", Extent::kNone).in_float32(),
+        .unjudged("indices")
+        .touches("self", Extent::kNone)
+        .in_float32(),
     Op("_adaptive_avg_pool3d_backward reflection_pad1d_backward "
        "reflection_pad1d_backward.grad_input reflection_pad2d_backward "
        "reflection_pad2d_backward.grad_input reflection_pad3d_backward "

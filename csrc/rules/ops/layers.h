@@ -8,48 +8,35 @@ namespace foothill::rules {
 
 /// Matrix products, convolutions, norms, losses and optimizers.
 inline constexpr auto kLayerOps = std::to_array<OpRecord>({
-    Op("mm mm.out")
-        .matmul(Matmul::kPlain)
-        .mixes_floats()
-        .results_like("self"),
-    Op("addmm addmm.out addmm_")
-        .matmul(Matmul::kAdded)
-        .in_float32(),
-    Op("bmm bmm.out")
-        .matmul(Matmul::kPlain)
-        .mixes_floats()
-        .results_like("self"),
-    Op("baddbmm baddbmm.out baddbmm_")
-        .matmul(Matmul::kAdded)
-        .in_float32(),
-    Op("addbmm addbmm.out addbmm_")
-        .in_float32(),
-    Op("addmv addmv.out addmv_")
-        .matmul(Matmul::kAdded)
-        .mixes_floats()
-        .results_like("*"),
-    Op("cdist _cdist_forward")
-        .in_float32(),
+    Op("mm mm.out").matmul(Matmul::kPlain).mixes_floats().results_like("self"),
+    Op("addmm addmm.out addmm_").matmul(Matmul::kAdded).in_float32(),
+    Op("bmm bmm.out").matmul(Matmul::kPlain).mixes_floats().results_like("self"),
+    Op("baddbmm baddbmm.out baddbmm_").matmul(Matmul::kAdded).in_float32(),
+    Op("addbmm addbmm.out addbmm_").in_float32(),
+    Op("addmv addmv.out addmv_").matmul(Matmul::kAdded).mixes_floats().results_like("*"),
+    Op("cdist _cdist_forward").in_float32(),
 
-    Op("convolution _convolution").result_format(ResultFormat::kConvolution)
+    Op("convolution _convolution")
+        .result_format(ResultFormat::kConvolution)
         .route(Route::kWholeOnCpu)
         .mixes_floats()
         .results_like("input"),
-    Op("convolution_backward").result_format(ResultFormat::kConvolution)
+    Op("convolution_backward")
+        .result_format(ResultFormat::kConvolution)
         .route(Route::kWholeOnCpu)
         .mixes_floats()
         .results_like("input weight weight"),
-    Op("embedding_dense_backward")
-        .in_float32(),
+    Op("embedding_dense_backward").in_float32(),
 
     Op("native_group_norm").check(positive_epsilon),
-    Op("native_layer_norm").corrects_meta(statistics_as_on_cpu)
+    Op("native_layer_norm")
+        .corrects_meta(statistics_as_on_cpu)
         .in_float32_with_statistics()
         .results_like("input - -"),
-    Op("native_layer_norm_backward")
-        .in_float32_with_statistics()
-        .results_like("input weight bias"),
-    Op("native_batch_norm native_batch_norm.out _native_batch_norm_legit").keeps_format().corrects_meta(statistics_as_on_cpu)
+    Op("native_layer_norm_backward").in_float32_with_statistics().results_like("input weight bias"),
+    Op("native_batch_norm native_batch_norm.out _native_batch_norm_legit")
+        .keeps_format()
+        .corrects_meta(statistics_as_on_cpu)
         .writes_if("running_mean", "training")
         .writes_if("running_var", "training")
         .in_float32()
@@ -67,23 +54,14 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("nll_loss2d_backward nll_loss2d_backward.grad_input")
         .touches("self", Extent::kNone)
         .also_takes("target", kI32, c10::kLong),
-    Op("mse_loss mse_loss.out")
-        .in_float32(),
-    Op("mse_loss_backward mse_loss_backward.grad_input")
-        .in_float32(),
-    Op("smooth_l1_loss smooth_l1_loss.out")
-        .in_float32(),
-    Op("binary_cross_entropy binary_cross_entropy.out")
-        .in_float32(),
-    Op("binary_cross_entropy_backward binary_cross_entropy_backward.grad_input")
-        .in_float32(),
-    Op("binary_cross_entropy_with_logits")
-        .in_float32()
-        .route(Route::kWholeOnCpu),
+    Op("mse_loss mse_loss.out").in_float32(),
+    Op("mse_loss_backward mse_loss_backward.grad_input").in_float32(),
+    Op("smooth_l1_loss smooth_l1_loss.out").in_float32(),
+    Op("binary_cross_entropy binary_cross_entropy.out").in_float32(),
+    Op("binary_cross_entropy_backward binary_cross_entropy_backward.grad_input").in_float32(),
+    Op("binary_cross_entropy_with_logits").in_float32().route(Route::kWholeOnCpu),
 
-    Op("_fused_adamw_")
-        .writes_if("grads", "grad_scale")
-        .takes_from_host("lr"),
+    Op("_fused_adamw_").writes_if("grads", "grad_scale").takes_from_host("lr"),
     Op("mkldnn_convolution _nnpack_spatial_convolution")
         .route(Route::kWholeOnCpu)
         .contiguous_results(),

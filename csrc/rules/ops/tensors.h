@@ -21,15 +21,18 @@ inline constexpr auto kTensorOps = std::to_array<OpRecord>({
     Op("_to_copy")
         .source("Ascend/pytorch torch_npu/csrc/aten/common/ToKernelNpu.cpp")
         .refuses_channels_last("Only contiguous_format or preserve_format is supported.")
-        .adjusted(cast_to_float_for_double).keeps_format()
+        .adjusted(cast_to_float_for_double)
+        .keeps_format()
         .route(Route::kDecomposed),
     Op("clone")
         .source("Ascend/pytorch torch_npu/csrc/aten/ops/op_api/CloneKernelOpApi.cpp")
-        .adjusted(clone_without_channels_last).keeps_format()
+        .adjusted(clone_without_channels_last)
+        .keeps_format()
         .route(Route::kDecomposed),
     Op("empty_like")
         .source("Ascend/pytorch torch_npu/csrc/aten/common/TensorFactories.cpp")
-        .adjusted(empty_like_without_channels_last).keeps_format()
+        .adjusted(empty_like_without_channels_last)
+        .keeps_format()
         .route(Route::kDecomposed),
     Op("empty_strided ones_like").contiguous_results(false),
     // PyTorch makes these of ops that the card has kernels for.

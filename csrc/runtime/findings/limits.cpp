@@ -33,10 +33,11 @@ void refuse_as(bool is_value_error, const char* op, const std::string& message, 
   }
   journal::note(journal::Kind::kRefusal, op, message, site);
   if (limit_severity == Severity::kError) {
-    interpreter().raise_limit(c10::str(message, closing_line(code), "\nfoothill: the chip refuses this ", op,
-                                       ". To go on and list every such call, use --limits warn.",
-                                       describe_callers(interpreter().with_callers(site))),
-                              is_value_error);
+    interpreter().raise_limit(
+        c10::str(message, closing_line(code), "\nfoothill: the chip refuses this ", op,
+                 ". To go on and list every such call, use --limits warn.",
+                 describe_callers(interpreter().with_callers(site))),
+        is_value_error);
   }
   if (is_first_at(site, message)) {
     interpreter().warn_of_limit(c10::str("foothill: the chip would refuse this ", op, ": ", message,

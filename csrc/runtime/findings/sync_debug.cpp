@@ -18,7 +18,7 @@ int sync_debug_mode() noexcept {
 }
 
 void set_sync_debug_mode(int mode) {
-  TORCH_CHECK(mode >= 0 && mode <= 2, "invalid value of debug_mode, expected one of 0, 1, 2");
+  TORCH_CHECK(mode >= 0 && mode <= 2, "invalid value of debug_mode, expected one of 0,1,2");
   current_mode = mode;
 }
 

@@ -16,7 +16,10 @@ namespace foothill::runtime {
 /// All that a replay needs, which it keeps alive until it has run.
 class CapturedGraph : public std::enable_shared_from_this<CapturedGraph> {
  public:
-  CapturedGraph(PoolId id, c10::DeviceIndex device) : origin_stream_("NPUGraph.capture_begin", ResourceClaim::Kind::kStream, device), pool_(std::move(id)), device_(device) {}
+  CapturedGraph(PoolId id, c10::DeviceIndex device)
+      : origin_stream_("NPUGraph.capture_begin", ResourceClaim::Kind::kStream, device),
+        pool_(std::move(id)),
+        device_(device) {}
 
   /// Call it once, at the end of the capture.
   void set_recording(Recording recording);

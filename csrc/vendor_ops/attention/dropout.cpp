@@ -27,11 +27,15 @@ Tensors draw_mask(const Arguments& args) {
 
 void define_dropout_mask() {
   define({
-      .schema = "_npu_dropout_gen_mask.Tensor(Tensor self, int[] size, float p, int seed, int offset, "
-                "*, bool? parallel=True, bool? sync=None) -> Tensor",
-      .doc = "A bit for each element that dropout keeps, as fused attention draws them. They are not "
-             "the card's random numbers.",
-      .infer = [](const Arguments& args) -> Shapes { return {Shape({mask_bytes(args)}, at::kByte)}; },
+      .schema =
+          "_npu_dropout_gen_mask.Tensor(Tensor self, int[] size, float p, int seed, int offset, "
+          "*, bool? parallel=True, bool? sync=None) -> Tensor",
+      .doc =
+          "A bit for each element that dropout keeps, as fused attention draws them. They are not "
+          "the card's random numbers.",
+      .infer = [](const Arguments& args) -> Shapes {
+        return {Shape({mask_bytes(args)}, at::kByte)};
+      },
       .validate =
           [](Arguments& args) {
             require(args, args.number("p") >= 0 && args.number("p") <= 1,

@@ -44,8 +44,9 @@ void validate_seeded_attention(Arguments& args) {
     not_implemented_if(args, args.text("input_layout") == "TND" && params.sequences.size() > 1,
                        "dropout_mask for several packed sequences");
     require_dtype(args, "dropout_mask", {at::kByte});
-    require(args, 8 * mask.numel() >= params.score_count(), "dropout_mask should have a bit for each of the ",
-            params.score_count(), " scores, but has ", mask.numel(), " bytes");
+    require(args, 8 * mask.numel() >= params.score_count(),
+            "dropout_mask should have a bit for each of the ", params.score_count(),
+            " scores, but has ", mask.numel(), " bytes");
   }
 }
 
@@ -53,7 +54,8 @@ void validate_attention(Arguments& args) {
   validate_seeded_attention(args);
   const c10::Device device = args.tensor("query").device();
   // Backward draws a given mask again, from the seed and offset that came with it.
-  if (!has_dropout(args) || device.type() != runtime::kNpu || args.tensor("dropout_mask").defined()) {
+  if (!has_dropout(args) || device.type() != runtime::kNpu ||
+      args.tensor("dropout_mask").defined()) {
     return;
   }
   runtime::Capture::refuse(runtime::current_stream(device.index()),

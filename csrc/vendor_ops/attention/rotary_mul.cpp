@@ -63,9 +63,11 @@ void validate_rotary_mul(Arguments& args) {
   const at::Tensor cos = args.tensor("r1");
   if (args.text("rotary_mode") == "interleave" && x.dim() == 4 && cos.dim() == 4 && x.numel() > 0 &&
       !args.tensor("rotate").defined() && !runs_on({&chip::k950})) {
-    limit(args, varies_along_one_axis(x, cos),
-          "The shape of the input x, cos and sin is not supported. In interleave mode the tables may "
-          "vary along the sequence only, but x is ", x.sizes(), " and they are ", cos.sizes());
+    limit(
+        args, varies_along_one_axis(x, cos),
+        "The shape of the input x, cos and sin is not supported. In interleave mode the tables may "
+        "vary along the sequence only, but x is ",
+        x.sizes(), " and they are ", cos.sizes());
   }
 }
 

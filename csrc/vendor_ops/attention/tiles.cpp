@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "vendor_ops/attention/dropout.h"
 #include "vendor_ops/attention/params.h"
 #include "vendor_ops/framework/checks.h"
-#include "vendor_ops/attention/dropout.h"
 
 namespace foothill::vendor_ops {
 namespace {
@@ -179,7 +179,8 @@ class Tiling {
   }
 
   bool given_bit(std::uint64_t position) const {
-    return ((unsigned{given_bits_.const_data_ptr<std::uint8_t>()[position / 8]} >> (position % 8)) & 1U) != 0;
+    return ((unsigned{given_bits_.const_data_ptr<std::uint8_t>()[position / 8]} >> (position % 8)) &
+            1U) != 0;
   }
 
   /// The tile's rows of a statistic, as [head, query, repeat].

@@ -91,8 +91,10 @@ void validate_attention_params(const Arguments& args, const AttentionParams& par
         " vD=", params.value.size(3));
   if (!params.is_for_sdpa) {
     manual_says(args, params.heads <= 256, "there are at most 256 heads");
-    manual_says(args, args["actual_seq_qlen"].isNone() || params.sequences.size() <= 2048, "at most 2,048 sequences are packed");
-    manual_says(args, args["prefix"].isNone() || params.sequences.size() <= 32, "with a prefix, the batch is at most 32");
+    manual_says(args, args["actual_seq_qlen"].isNone() || params.sequences.size() <= 2048,
+                "at most 2,048 sequences are packed");
+    manual_says(args, args["prefix"].isNone() || params.sequences.size() <= 32,
+                "with a prefix, the batch is at most 32");
   }
   if (params.mask.defined()) {
     validate_mask(args, params);

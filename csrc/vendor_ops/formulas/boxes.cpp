@@ -1,5 +1,6 @@
 // Overlaps of boxes, for object detection.
-// Sources: Ascend/op-plugin, op_plugin/ops/aclops, and the values in test/test_base_ops/test_iou.py.
+// Sources: Ascend/op-plugin, op_plugin/ops/aclops, and the values in
+// test/test_base_ops/test_iou.py.
 
 #include "vendor_ops/framework/formula.h"
 
@@ -11,9 +12,15 @@ struct Boxes {
   at::Tensor low;
   at::Tensor high;
 
-  at::Tensor area(double margin = 0) const { return high.sub(low).add(margin).clamp_min(0).prod(0); }
-  Boxes common(const Boxes& other) const { return {low.maximum(other.low), high.minimum(other.high)}; }
-  Boxes around(const Boxes& other) const { return {low.minimum(other.low), high.maximum(other.high)}; }
+  at::Tensor area(double margin = 0) const {
+    return high.sub(low).add(margin).clamp_min(0).prod(0);
+  }
+  Boxes common(const Boxes& other) const {
+    return {low.maximum(other.low), high.minimum(other.high)};
+  }
+  Boxes around(const Boxes& other) const {
+    return {low.minimum(other.low), high.maximum(other.high)};
+  }
 };
 
 /// From four rows: two corners, or else a centre and a size.

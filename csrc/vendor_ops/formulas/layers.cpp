@@ -15,7 +15,8 @@ namespace {
 Stack gelu_times_other_half(const Arguments& args) {
   require_one_of(args, "approximate", {"none", "tanh"});
   const at::Tensor input = upcast(args.tensor("input"));
-  require(args, input.dim() > 0 && input.sym_size(-1) % 2 == 0, "the last dimension should be even");
+  require(args, input.dim() > 0 && input.sym_size(-1) % 2 == 0,
+          "the last dimension should be even");
   const Tensors halves = input.chunk(2, -1);
   return {like(args, "input", at::gelu(halves[0], args.text("approximate")).mul(halves[1]))};
 }
@@ -38,7 +39,10 @@ at::Tensor ffn_activation(const Arguments& args, const at::Tensor& x) {
   if (name.ends_with("glu")) {
     const Tensors halves = x.chunk(2, -1);
     const at::Tensor& gate = halves[0];
-    return (name == "swiglu" ? at::silu(gate) : name == "geglu" ? at::gelu(gate) : gate.relu()).mul(halves[1]);
+    return (name == "swiglu"  ? at::silu(gate)
+            : name == "geglu" ? at::gelu(gate)
+                              : gate.relu())
+        .mul(halves[1]);
   }
   if (name == "fastgelu") {
     return x.mul(x.mul(1.702).sigmoid());
@@ -47,7 +51,8 @@ at::Tensor ffn_activation(const Arguments& args, const at::Tensor& x) {
 }
 
 /// One of the two products. `expert` is empty if the weights have no experts.
-at::Tensor ffn_layer(const Arguments& args, const at::Tensor& x, char layer, std::optional<std::int64_t> expert) {
+at::Tensor ffn_layer(const Arguments& args, const at::Tensor& x, char layer,
+                     std::optional<std::int64_t> expert) {
   const auto own = [&](std::string_view name) {
     const at::Tensor all = args.tensor(c10::str(name, layer));
     return all.defined() && expert ? all.select(0, *expert) : all;
@@ -55,7 +60,8 @@ at::Tensor ffn_layer(const Arguments& args, const at::Tensor& x, char layer, std
   at::Tensor weight = own("weight").to(x.scalar_type());
   // A quantized weight has a scale for each column, or for each group of rows in it.
   const auto for_each_row = [&](const at::Tensor& factors) {
-    return factors.dim() == 1 ? factors : factors.repeat_interleave(weight.size(0) / factors.size(0), 0);
+    return factors.dim() == 1 ? factors
+                              : factors.repeat_interleave(weight.size(0) / factors.size(0), 0);
   };
   if (const at::Tensor offset = own("antiquant_offset"); offset.defined()) {
     weight = weight.add(for_each_row(offset));
@@ -68,7 +74,8 @@ at::Tensor ffn_layer(const Arguments& args, const at::Tensor& x, char layer, std
 }
 
 Stack feed_forward(const Arguments& args) {
-  require_one_of(args, "activation", {"fastgelu", "gelu", "relu", "silu", "geglu", "swiglu", "reglu"});
+  require_one_of(args, "activation",
+                 {"fastgelu", "gelu", "relu", "silu", "geglu", "swiglu", "reglu"});
   not_implemented_with(args, {"scale", "offset", "deq_scale1", "deq_scale2"});
   const at::Tensor x = args.tensor("x");
   const at::Tensor rows = upcast(x).flatten(0, -2);
@@ -83,15 +90,18 @@ Stack feed_forward(const Arguments& args) {
   require_rank(args, "weight1", counts.empty() ? 2 : 3);
   Tensors parts = counts.empty() ? Tensors{rows} : rows.split_with_sizes(counts);
   for (std::size_t expert = 0; expert < parts.size(); ++expert) {
-    parts[expert] = both_layers(parts[expert], counts.empty() ? std::nullopt : std::optional<std::int64_t>(expert));
+    parts[expert] = both_layers(
+        parts[expert], counts.empty() ? std::nullopt : std::optional<std::int64_t>(expert));
   }
   return {like(args, "x", at::cat(parts)).view_symint(x.sym_sizes())};
 }
 
 /// The card only loads the tensor into its cache.
 Stack prefetch(const Arguments& args) {
-  require(args, args.integer("max_size") > 0, "The max_size should be greater than zero, but got ", args.integer("max_size"));
-  require(args, args.integer("offset") >= 0, "The offset should not be smaller than zero, but got ", args.integer("offset"));
+  require(args, args.integer("max_size") > 0, "The max_size should be greater than zero, but got ",
+          args.integer("max_size"));
+  require(args, args.integer("offset") >= 0, "The offset should not be smaller than zero, but got ",
+          args.integer("offset"));
   return {};
 }
 
@@ -107,19 +117,22 @@ void define_layer_formulas() {
       .composite = formula<rows_at>,
   });
   define({
-      .schema = "npu_masked_softmax_with_rel_pos_bias(Tensor x, Tensor? atten_mask, "
-                "Tensor relative_pos_bias, float scale_value=1.0, int inner_precision_mode=0) -> Tensor",
+      .schema =
+          "npu_masked_softmax_with_rel_pos_bias(Tensor x, Tensor? atten_mask, "
+          "Tensor relative_pos_bias, float scale_value=1.0, int inner_precision_mode=0) -> Tensor",
       .doc = "`softmax(scale_value·x + atten_mask + relative_pos_bias)`, as in Swin Transformer.",
       .composite = formula<softmax_with_position_bias>,
   });
   define({
-      .schema = "npu_ffn(Tensor x, Tensor weight1, Tensor weight2, str activation, *, "
-                "int[]? expert_tokens=None, int[]? expert_tokens_index=None, Tensor? bias1=None, "
-                "Tensor? bias2=None, Tensor? scale=None, Tensor? offset=None, Tensor? deq_scale1=None, "
-                "Tensor? deq_scale2=None, Tensor? antiquant_scale1=None, Tensor? antiquant_scale2=None, "
-                "Tensor? antiquant_offset1=None, Tensor? antiquant_offset2=None, "
-                "int? inner_precise=None, ScalarType? output_dtype=None) -> Tensor",
-      .doc = "Two products with an activation between them, for one expert or several. The weights may "
+      .schema =
+          "npu_ffn(Tensor x, Tensor weight1, Tensor weight2, str activation, *, "
+          "int[]? expert_tokens=None, int[]? expert_tokens_index=None, Tensor? bias1=None, "
+          "Tensor? bias2=None, Tensor? scale=None, Tensor? offset=None, Tensor? deq_scale1=None, "
+          "Tensor? deq_scale2=None, Tensor? antiquant_scale1=None, Tensor? antiquant_scale2=None, "
+          "Tensor? antiquant_offset1=None, Tensor? antiquant_offset2=None, "
+          "int? inner_precise=None, ScalarType? output_dtype=None) -> Tensor",
+      .doc = "Two products with an activation between them, for one expert or several. The weights "
+             "may "
              "be int8, and `x` may not.",
       .composite = formula<feed_forward>,
   });

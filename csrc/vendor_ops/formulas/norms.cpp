@@ -23,10 +23,12 @@ std::vector<std::int64_t> dims_but(const at::Tensor& tensor, std::int64_t kept) 
 }
 
 Stack deep_norm(const Arguments& args) {
-  const at::Tensor sum = upcast(args.tensor("gx")).add(upcast(args.tensor("x")), args.number("alpha"));
+  const at::Tensor sum =
+      upcast(args.tensor("gx")).add(upcast(args.tensor("x")), args.number("alpha"));
   const at::Tensor mean = normalized_mean(args, sum);
   const at::Tensor centred = sum.sub(mean);
-  const at::Tensor rstd = normalized_mean(args, centred.square()).add(args.number("epsilon")).rsqrt();
+  const at::Tensor rstd =
+      normalized_mean(args, centred.square()).add(args.number("epsilon")).rsqrt();
   const at::Tensor result = centred.mul(rstd).mul(args.tensor("gamma")).add(args.tensor("beta"));
   return {mean.detach(), rstd.detach(), like(args, "x", result)};
 }
@@ -35,7 +37,8 @@ Stack gated_group_norm(const Arguments& args, std::int64_t groups, double epsilo
   const at::Tensor input = upcast(args.tensor("input")).contiguous();
   require(args, input.dim() > 1, "input should have a batch and channels");
   const auto sizes = input.sym_sizes();
-  const c10::SymInt area = std::accumulate(sizes.begin() + 2, sizes.end(), c10::SymInt(1), std::multiplies());
+  const c10::SymInt area =
+      std::accumulate(sizes.begin() + 2, sizes.end(), c10::SymInt(1), std::multiplies());
   const auto [normed, mean, rstd] = at::native_group_norm_symint(
       input, upcast_if_given(args.tensor("weight")), upcast_if_given(args.tensor("bias")), sizes[0],
       sizes[1], area, groups, epsilon);
@@ -48,7 +51,8 @@ Stack group_norm_silu(const Arguments& args) {
 }
 
 Stack group_norm_swish(const Arguments& args) {
-  return gated_group_norm(args, args.integer("num_groups"), args["eps"].toOptional<double>().value_or(1e-5),
+  return gated_group_norm(args, args.integer("num_groups"),
+                          args["eps"].toOptional<double>().value_or(1e-5),
                           args["swish_scale"].toOptional<double>().value_or(1));
 }
 
@@ -82,8 +86,10 @@ Stack renorm_backward(const Arguments& args) {
   const at::Tensor share = std::isinf(p) ? largest.div(largest.sum(others, /*keepdim=*/true))
                                          : x.abs().div(norm).pow(p - 1).masked_fill(x.eq(0), 0);
   const at::Tensor inverse = norm.add(1e-7).reciprocal();
-  const at::Tensor through_norm = x.sign().mul(share).mul(grad.mul(x).sum(others, /*keepdim=*/true));
-  const at::Tensor scaled = grad.sub(through_norm.mul(inverse)).mul(inverse).mul(args.number("maxnorm"));
+  const at::Tensor through_norm =
+      x.sign().mul(share).mul(grad.mul(x).sum(others, /*keepdim=*/true));
+  const at::Tensor scaled =
+      grad.sub(through_norm.mul(inverse)).mul(inverse).mul(args.number("maxnorm"));
   return {like(args, "self", scaled.where(norm.gt(args.number("maxnorm")), grad))};
 }
 

@@ -1,5 +1,5 @@
-// The vendor's older names for what PyTorch has too. Most are deprecated, and older models use them.
-// Source: Ascend/op-plugin, op_plugin/ops/aclops.
+// The vendor's older names for what PyTorch has too. Most are deprecated, and older models use
+// them. Source: Ascend/op-plugin, op_plugin/ops/aclops.
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
@@ -28,14 +28,16 @@ Stack slice_box(const Arguments& args) {
   require(args, std::ssize(offsets) == part.dim() && std::ssize(sizes) == part.dim(),
           "offsets and size should have an entry for each of the ", part.dim(), " dimensions");
   for (std::int64_t dim = 0; dim < part.dim(); ++dim) {
-    part = sizes[dim] == -1 ? part.slice(dim, offsets[dim]) : part.narrow(dim, offsets[dim], sizes[dim]);
+    part = sizes[dim] == -1 ? part.slice(dim, offsets[dim])
+                            : part.narrow(dim, offsets[dim], sizes[dim]);
   }
   return {dense_copy(part)};
 }
 
 /// `tensor[begin:end:step]` along a dimension, as Python means it for a step of either sign.
-at::Tensor python_slice(const at::Tensor& tensor, std::int64_t dim, std::optional<std::int64_t> begin,
-                        std::optional<std::int64_t> end, std::int64_t step) {
+at::Tensor python_slice(const at::Tensor& tensor, std::int64_t dim,
+                        std::optional<std::int64_t> begin, std::optional<std::int64_t> end,
+                        std::int64_t step) {
   if (step > 0) {
     return tensor.slice(dim, begin, end, step);
   }
@@ -50,7 +52,9 @@ Stack strided_slice(const Arguments& args) {
   const std::vector<std::int64_t> begin = args.integers("begin");
   const std::vector<std::int64_t> end = args.integers("end");
   const std::vector<std::int64_t> steps = args.integers("strides");
-  const auto mask = [&](const char* name) { return static_cast<std::uint64_t>(args.integer(name)); };
+  const auto mask = [&](const char* name) {
+    return static_cast<std::uint64_t>(args.integer(name));
+  };
   require(args, begin.size() == end.size() && begin.size() == steps.size() && begin.size() <= 8,
           "begin, end and strides should have the same length, of at most 8");
   require(args, std::popcount(mask("ellipsis_mask")) <= 1, "there may be only one ellipsis");
@@ -67,8 +71,9 @@ Stack strided_slice(const Arguments& args) {
       require(args, steps[entry] > 0, "the stride of a shrunk axis should be positive");
       part = part.select(dim, begin[entry]);
     } else {
-      part = python_slice(part, dim++, has("begin_mask") ? std::nullopt : std::optional(begin[entry]),
-                          has("end_mask") ? std::nullopt : std::optional(end[entry]), steps[entry]);
+      part =
+          python_slice(part, dim++, has("begin_mask") ? std::nullopt : std::optional(begin[entry]),
+                       has("end_mask") ? std::nullopt : std::optional(end[entry]), steps[entry]);
     }
   }
   return {dense_copy(part)};
@@ -77,8 +82,9 @@ Stack strided_slice(const Arguments& args) {
 Stack one_hot(const Arguments& args) {
   const at::Tensor self = args.tensor("self");
   const at::Tensor hits = self.unsqueeze(-1).eq(at::arange(args.integer("depth"), self.options()));
-  const at::Tensor values = hits.new_full_symint(hits.sym_sizes(), args["off_value"].toScalar(), at::kFloat)
-                                .masked_fill_(hits, args["on_value"].toScalar());
+  const at::Tensor values =
+      hits.new_full_symint(hits.sym_sizes(), args["off_value"].toScalar(), at::kFloat)
+          .masked_fill_(hits, args["on_value"].toScalar());
   return {values.movedim(-1, args.integer("num_classes")).contiguous()};
 }
 
@@ -106,7 +112,8 @@ Stack reshape_and_permute(const Arguments& args) {
 Stack pad_with_zeros(const Arguments& args) {
   const std::vector<std::int64_t> given = args.integers("paddings");
   const at::Tensor input = args.tensor("input");
-  require(args, std::ssize(given) == 2 * input.dim(), "paddings should have a pair for each dimension");
+  require(args, std::ssize(given) == 2 * input.dim(),
+          "paddings should have a pair for each dimension");
   std::vector<std::int64_t> pairs;
   for (std::size_t pair = given.size(); pair > 0; pair -= 2) {
     pairs.insert(pairs.end(), {given[pair - 2], given[pair - 1]});
@@ -161,7 +168,8 @@ Stack new_status(const Arguments& args) {
 
 // See Note [Saturation].
 Stack read_status(const Arguments& args) {
-  return {args.tensor("self").new_full({8}, rules::saturation::has_overflowed() ? 1 : 0, at::kFloat)};
+  return {
+      args.tensor("self").new_full({8}, rules::saturation::has_overflowed() ? 1 : 0, at::kFloat)};
 }
 
 Stack clear_status(const Arguments& args) {
@@ -186,7 +194,8 @@ void define_older_names() {
       "`F.linear` of a matrix.", formula<linear>);
   add("npu_bmmV2(Tensor self, Tensor mat2, int[] output_sizes) -> Tensor", "`matmul`.",
       formula<batched_product>);
-  add("npu_confusion_transpose(Tensor self, int[] perm, int[] shape, bool transpose_first) -> Tensor",
+  add("npu_confusion_transpose(Tensor self, int[] perm, int[] shape, bool transpose_first) -> "
+      "Tensor",
       "`permute` and `reshape`, in either order.", formula<reshape_and_permute>);
   add("npu_transpose(Tensor self, int[] perm, bool require_contiguous=True) -> Tensor",
       "A contiguous copy of `permute`.", formula<permuted>);

@@ -16,7 +16,8 @@ std::string unsupported_dtype(std::string_view name, at::ScalarType dtype,
                               std::initializer_list<at::ScalarType> dtypes) {
   std::string list;
   for (const at::ScalarType supported : dtypes) {
-    if (const std::string entry = c10::str(rules::cann_name(supported), ','); list.find(entry) == list.npos) {
+    if (const std::string entry = c10::str(rules::cann_name(supported), ',');
+        list.find(entry) == list.npos) {
       list += entry;
     }
   }

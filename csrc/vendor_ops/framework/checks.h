@@ -9,7 +9,8 @@ namespace foothill::vendor_ops {
 /// Throws unless `condition` holds. For arguments that make no sense on any device.
 template <typename... Parts>
 void require(const Arguments& args, bool condition, const Parts&... parts) {
-  TORCH_CHECK(condition, args.op(), ": ", parts..., runtime::closing_line(runtime::kInvalidParameter));
+  TORCH_CHECK(condition, args.op(), ": ", parts...,
+              runtime::closing_line(runtime::kInvalidParameter));
 }
 
 /// Refuses the call, as `--limits` says, unless `condition` holds. For what a card refuses and
@@ -17,7 +18,8 @@ void require(const Arguments& args, bool condition, const Parts&... parts) {
 template <typename... Parts>
 void limit(const Arguments& args, bool condition, const Parts&... parts) {
   if (!condition && runtime::limits::enforced()) {
-    runtime::limits::refuse(args.op(), c10::str(args.op(), ": ", parts...), runtime::kAclCallFailed);
+    runtime::limits::refuse(args.op(), c10::str(args.op(), ": ", parts...),
+                            runtime::kAclCallFailed);
   }
 }
 

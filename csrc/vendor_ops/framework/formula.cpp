@@ -12,9 +12,9 @@ namespace foothill::vendor_ops {
 rules::OpInfo describe_formula(const Arguments& args) {
   static constexpr rules::OpRecord kNoRecord{};
   const c10::OperatorName& name = args.schema().operator_name();
-  return {c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(),
-                                                         name.overload_name.c_str()),
-          name, kNoRecord};
+  return {
+      c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(), name.overload_name.c_str()),
+      name, kNoRecord};
 }
 
 Stack run_formula(const rules::OpInfo& op, const Arguments& args,

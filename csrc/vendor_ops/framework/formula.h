@@ -7,8 +7,8 @@
 /// Note [Formulas]
 /// The shortest way to define an op: `.composite = formula<function>`, where the function calls
 /// PyTorch's ops. Gradients, fake tensors and captures follow from those. The call is checked as
-/// the one kernel that a card has, and its steps are exempt. Unlike a kernel's, its temporaries count
-/// as the card's memory, and findings name its steps.
+/// the one kernel that a card has, and its steps are exempt. Unlike a kernel's, its temporaries
+/// count as the card's memory, and findings name its steps.
 namespace foothill::vendor_ops {
 
 Stack run_formula(const rules::OpInfo& op, const Arguments& args,

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "runtime/findings/hazards.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/inference/fused_infer_call.h"
 #include "vendor_ops/quant/quantization.h"
@@ -51,7 +52,28 @@ void validate_infer_masks(const Arguments& args, const InferAttention& call) {
         mode, ", but got ", mask.defined() ? mask.sizes() : c10::IntArrayRef());
 }
 
+/// The decoding kernel takes these masks, and has then given wrong values.
+void warn_of_misread_masks(const Arguments& args, const InferAttention& call) {
+  constexpr std::int64_t kMaskedKeys = 512;
+  if (args.integer("sparse_mode") != 0 || call.query.size(1) != 1) {
+    return;
+  }
+  const at::Tensor mask = args.tensor("atten_mask");
+  const bool is_long = mask.defined() && mask.dim() == 4 && mask.size(-1) > kMaskedKeys &&
+                       mask.numel() == mask.size(-1);
+  if (is_long || (call.bias.defined() && call.bias.size(1) == 1 && call.query.size(2) > 1)) {
+    runtime::hazards::warn(args.op(),
+                           "With a paged cache, a card has ignored an atten_mask [1, 1, 1, S] past "
+                           "key 512, and misread "
+                           "a pse_shift [1, 1, 1, S] (vllm-project/vllm-ascend#15503). Pass a "
+                           "pse_shift with a row for "
+                           "each head, or the real lengths.",
+                           runtime::interpreter().current_site());
+  }
+}
+
 void validate_infer_paging(const Arguments& args, const InferAttention& call) {
+  warn_of_misread_masks(args, call);
   const std::int64_t block_size = args.integer("block_size");
   check_indices(args, "block_table", at::kInt);
   for (const TokenSource* source : {&call.key, &call.value, &call.key_rope}) {

@@ -116,7 +116,8 @@ Tensors dynamic_quant_asymmetric(const Arguments& args) {
   const QuantTarget target = QuantTarget::named(args, "dst_type");
   const at::Tensor rows = smoothed_rows(args);
   const at::Tensor most = rows.amax(-1, /*keepdim=*/true);
-  const at::Tensor scales = most.sub(rows.amin(-1, /*keepdim=*/true)).div_(target.highest - target.lowest);
+  const at::Tensor scales =
+      most.sub(rows.amin(-1, /*keepdim=*/true)).div_(target.highest - target.lowest);
   const at::Tensor offsets = most.div(scales).neg_().add_(target.highest);
   return {target.round(rows.div(scales).add_(offsets)), scales, offsets};
 }
@@ -147,7 +148,8 @@ void define_quantize() {
       .schema = "npu_dynamic_quant_asymmetric(Tensor input, *, Tensor? smooth_scales=None, "
                 "Tensor? group_index=None, int? dst_type=None, str quant_mode='pertoken', "
                 "float dst_type_max=0.0) -> (Tensor, Tensor, Tensor)",
-      .doc = "Each row in int8 or packed int4, and the scale and offset that spread it over that range.",
+      .doc = "Each row in int8 or packed int4, and the scale and offset that spread it over that "
+             "range.",
       .infer =
           [](const Arguments& args) {
             const Shapes shapes = infer_dynamic_quant(args);

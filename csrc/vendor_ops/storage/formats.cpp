@@ -128,7 +128,8 @@ bool is_cast_by_aclnn(const at::Tensor& self, std::int64_t wanted) {
 /// The format that `self` gets when `wanted` is asked for.
 std::int64_t resulting_format(const Arguments& args, std::int64_t wanted) {
   const std::int64_t base = base_of(args, wanted);
-  if (base != wanted && !is_cast_by_aclnn(args.tensor("self"), wanted) && !rules::settings::allows_internal_formats(*runtime::current_chip().family)) {
+  if (base != wanted && !is_cast_by_aclnn(args.tensor("self"), wanted) &&
+      !rules::settings::allows_internal_formats(*runtime::current_chip().family)) {
     TORCH_WARN_ONCE(
         "Cannot create tensor with internal format while allow_internal_format=False, tensor will "
         "be created with base format.");
@@ -166,9 +167,11 @@ Stack refuse_source_tensor(const Arguments& args) {
 }
 
 Stack empty_with_format(const Arguments& args) {
-  const at::Tensor tensor = at::empty(args.integers("size"), at::TensorOptions()
-      .dtype(args["dtype"].toOptional<at::ScalarType>())
-      .device(args["device"].toOptional<c10::Device>().value_or(c10::Device(runtime::kNpu))));
+  const at::Tensor tensor = at::empty(
+      args.integers("size"),
+      at::TensorOptions()
+          .dtype(args["dtype"].toOptional<at::ScalarType>())
+          .device(args["device"].toOptional<c10::Device>().value_or(c10::Device(runtime::kNpu))));
   return call_op("npu_format_cast_.acl_format", args, {{"self", tensor}});
 }
 

@@ -27,8 +27,10 @@ void validate_loss(const Arguments& args, std::string_view scores) {
   check_floats(args, scores);
   manual_says(args, input.size(0) <= 200000, "there are at most 200,000 rows");
   const bool is_weighted = args.tensor("weight").defined() || args.integer("ignore_index") != -100;
-  manual_says(args, !input.requires_grad() || (smoothing == 0 && (reduction != "mean" || !is_weighted)),
-              "gradients need the default label_smoothing, and with 'mean' also the default weight and ignore_index");
+  manual_says(args,
+              !input.requires_grad() || (smoothing == 0 && (reduction != "mean" || !is_weighted)),
+              "gradients need the default label_smoothing, and with 'mean' also the default weight "
+              "and ignore_index");
   limit_dtype(args, "weight", {at::kFloat});
 }
 

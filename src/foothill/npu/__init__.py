@@ -6,6 +6,17 @@ import os
 
 import torch
 
+# As on a card, the switches for attention are PyTorch's own, which all devices share.
+from torch.backends.cuda import (
+    enable_flash_sdp,
+    enable_math_sdp,
+    enable_mem_efficient_sdp,
+    flash_sdp_enabled,
+    math_sdp_enabled,
+    mem_efficient_sdp_enabled,
+    sdp_kernel,
+)
+
 from foothill import _C
 from foothill.npu.amp import (
     get_amp_supported_dtype,
@@ -134,6 +145,7 @@ from foothill.npu.streams import (
 )
 from foothill.npu.tuning import (
     CubeMathType,
+    aclnn,
     are_compatible_impl_enabled,
     config,
     conv,
@@ -191,6 +203,7 @@ __all__ = [
     "_set_rng_state_offset",
     "_subscribe_report",
     "_unsubscribe_report",
+    "aclnn",
     "are_compatible_impl_enabled",
     "caching_allocator_alloc",
     "caching_allocator_delete",
@@ -208,6 +221,10 @@ __all__ = [
     "disable_deterministic_with_backward",
     "empty_cache",
     "enable_deterministic_with_backward",
+    "enable_flash_sdp",
+    "enable_math_sdp",
+    "enable_mem_efficient_sdp",
+    "flash_sdp_enabled",
     "get_allocator_backend",
     "get_amp_supported_dtype",
     "get_autocast_dtype",
@@ -244,10 +261,12 @@ __all__ = [
     "make_graphed_callables",
     "manual_seed",
     "manual_seed_all",
+    "math_sdp_enabled",
     "matmul",
     "max_memory_allocated",
     "max_memory_cached",
     "max_memory_reserved",
+    "mem_efficient_sdp_enabled",
     "mem_get_info",
     "memory_allocated",
     "memory_cached",
@@ -264,6 +283,7 @@ __all__ = [
     "reset_peak_host_memory_stats",
     "reset_peak_memory_stats",
     "reset_stream_limit",
+    "sdp_kernel",
     "seed",
     "seed_all",
     "set_autocast_dtype",

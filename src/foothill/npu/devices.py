@@ -70,12 +70,12 @@ def _get_device_index(device: Any, optional: bool = False, allow_cpu: bool = Fal
     return _C._npu_getDevice() if index is None else index
 
 
-def _existing_index(device: Device) -> int:
+def _existing_index(device: Device, role: str = "device") -> int:
     """The index of a card that must exist. Initialises the device."""
     index = _get_device_index(device, optional=True)
     count = _C.device_count()
     if not 0 <= index < count:
-        raise AssertionError(f"Invalid device id: {index}, and the device count is {count}")
+        raise AssertionError(f"Invalid {role} id: {index}, and the device count is {count}")
     init()
     return index
 
@@ -166,7 +166,7 @@ def is_bf16_supported(including_emulation: bool = False) -> bool:
 
 def can_device_access_peer(device_id: Device, peer_device_id: Device) -> bool:
     """Whether one card can reach another's memory. Any two emulated cards can."""
-    card, peer = _existing_index(device_id), _existing_index(peer_device_id)
+    card, peer = _existing_index(device_id), _existing_index(peer_device_id, "peer device")
     return card != peer and _C.can_access_peer(card, peer)
 
 

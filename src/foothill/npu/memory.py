@@ -132,7 +132,10 @@ def get_per_process_memory_fraction(device: Device = None) -> float:
 def set_per_process_memory_fraction(fraction: float, device: Device = None) -> None:
     """Limits this process to a share of a card's memory. More is an out-of-memory error."""
     if not isinstance(fraction, float):
-        raise TypeError("Invalid type for fraction argument, must be `float`")
+        raise TypeError(
+            "Invalid type for fraction argument, must be `float`"
+            + _C.closing_line("ERR00002 PTA invalid type")
+        )
     init()
     _C.set_memory_fraction(_get_device_index(device, optional=True), fraction)
 

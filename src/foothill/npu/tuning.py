@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import operator
 import warnings
+from collections.abc import Iterator
 from types import SimpleNamespace
 
 import torch
@@ -42,6 +44,30 @@ class _Matmul(SimpleNamespace):
         _apply_precision()
 
 
+class _Aclnn:
+    """The vendor's counterpart of `torch.backends.cudnn`. Its one flag is `conv.allow_hf32`."""
+
+    @property
+    def allow_hf32(self) -> bool:
+        return bool(conv.allow_hf32)
+
+    @allow_hf32.setter
+    def allow_hf32(self, allowed: bool) -> None:
+        conv.allow_hf32 = allowed
+
+    @contextlib.contextmanager
+    def flags(self, allow_hf32: bool = True) -> Iterator[None]:
+        before, self.allow_hf32 = self.allow_hf32, allow_hf32
+        try:
+            yield
+        finally:
+            self.allow_hf32 = before
+
+    def version(self) -> None:
+        """The vendor reports none either."""
+
+
+aclnn = _Aclnn()
 config = _Config()
 matmul = _Matmul(allow_hf32=False, cube_math_type=None)
 conv = SimpleNamespace(allow_hf32=True)

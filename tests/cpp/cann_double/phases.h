@@ -61,8 +61,9 @@ inline aclnnStatus first_phase(const char* function, std::uint64_t* workspaceSiz
   return serve(function, [&] {
     const auto planned = std::make_shared<aclOpExecutor>();
     Arguments arguments;
-    machine().levels_when_planned = std::to_string(machine().deterministic) + ' ' +
-                                    std::to_string(machine().context().deterministic + machine().context().strong_consistency);
+    machine().levels_when_planned =
+        std::to_string(machine().deterministic) + ' ' +
+        std::to_string(machine().context().deterministic + machine().context().strong_consistency);
     planned->compute = prepare(arguments);
     planned->kernel = function;
     planned->descriptors = arguments.handles;

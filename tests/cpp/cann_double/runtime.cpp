@@ -23,7 +23,11 @@ enum aclDeviceInfo {
   ACL_DEVICE_INFO_VECTOR_CORE_NUM,
   ACL_DEVICE_INFO_L2_SIZE
 };
-enum aclSysParamOpt { ACL_OPT_DETERMINISTIC, ACL_OPT_ENABLE_DEBUG_KERNEL, ACL_OPT_STRONG_CONSISTENCY };
+enum aclSysParamOpt {
+  ACL_OPT_DETERMINISTIC,
+  ACL_OPT_ENABLE_DEBUG_KERNEL,
+  ACL_OPT_STRONG_CONSISTENCY
+};
 enum aclrtFloatOverflowMode { ACL_RT_OVERFLOW_MODE_SATURATION, ACL_RT_OVERFLOW_MODE_INFNAN };
 enum aclrtMemAttr { ACL_DDR_MEM, ACL_HBM_MEM };
 enum aclrtMemMallocPolicy {
@@ -175,8 +179,10 @@ int version() {
 
 void set_option(std::int64_t& option, aclSysParamOpt opt, std::int64_t value) {
   const bool has_levels = version() >= 90200000;
-  require_valid((opt == ACL_OPT_DETERMINISTIC || (opt == ACL_OPT_STRONG_CONSISTENCY && !has_levels)) &&
-   value >= 0 && value < (has_levels ? 4 : 2), "no such option or value");
+  require_valid(
+      (opt == ACL_OPT_DETERMINISTIC || (opt == ACL_OPT_STRONG_CONSISTENCY && !has_levels)) &&
+          value >= 0 && value < (has_levels ? 4 : 2),
+      "no such option or value");
   option = value;
 }
 
@@ -302,7 +308,9 @@ aclError aclrtSetSysParamOpt(aclSysParamOpt opt, std::int64_t value) {
 aclError aclrtCtxSetSysParamOpt(aclSysParamOpt opt, std::int64_t value) {
   return serve(__func__, [=] {
     Context& context = machine().context();
-    set_option(opt == ACL_OPT_STRONG_CONSISTENCY ? context.strong_consistency : context.deterministic, opt, value);
+    set_option(
+        opt == ACL_OPT_STRONG_CONSISTENCY ? context.strong_consistency : context.deterministic, opt,
+        value);
   });
 }
 
