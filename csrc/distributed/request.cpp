@@ -111,8 +111,9 @@ void Request::reduce_with(const c10d::ReduceOp& op, const char* function, Wideni
     const bool widened =
         widening == Widening::kBytesAndBools && (type == at::kBool || type == at::kByte);
     const HcclType* const known = hccl_type(type);
-    if (known != nullptr && known->unreducible_as != nullptr && !widened &&
-        !(family.reduces_float64_and_uint64 && (type == at::kDouble || type == at::kUInt64))) {
+    const bool is_extra =
+        family.reduces_float64_and_uint64 && (type == at::kDouble || type == at::kUInt64);
+    if (known != nullptr && known->unreducible_as != nullptr && !widened && !is_extra) {
       refuse(c10::str("HCCL ", function, ": Unsupported data type ", known->unreducible_as));
     }
     if (bitwise) {

@@ -55,9 +55,10 @@ std::string at_most_eight_indexed_dimensions(const NamedArguments& call,
 
 // Source: Ascend/op-plugin, op_plugin/ops/opapi/AffineGridGeneratorBackwardKernelNpuOpApi.cpp.
 std::string two_dimensional_grid(const NamedArguments& call, const chip::Family& /*family*/) {
-  return call["size"].toListRef().size() == 4
-             ? ""
-             : "AffineGridGeneratorBackward needs 4d (spatial) input.";
+  const std::size_t rank = call["size"].toListRef().size();
+  return rank == 4 ? ""
+                   : c10::str("AffineGridGeneratorBackward needs 4d (spatial) input. This has ",
+                              rank, " dimensions.");
 }
 
 std::string masked_assignment_on_310p(const NamedArguments& call, const chip::Family& family) {
@@ -65,9 +66,11 @@ std::string masked_assignment_on_310p(const NamedArguments& call, const chip::Fa
       std::ranges::none_of(given_indices(call), is_mask)) {
     return {};
   }
-  return "With CANN 9.1.0-beta.1, assigning a tensor through a boolean mask has failed on this "
-         "chip "
-         "with error 507018 (Ascend/pytorch#153). Use index_copy_ with the mask's nonzero().";
+  return c10::str(
+      "With CANN 9.1.0-beta.1, assigning a tensor through a boolean mask has failed on ",
+      family.name,
+      " with error 507018 (Ascend/pytorch#153). Use index_copy_ with the mask's "
+      "nonzero().");
 }
 
 }  // namespace foothill::rules

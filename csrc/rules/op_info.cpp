@@ -156,7 +156,7 @@ void OpInfo::add_rule(const KernelRule& rule) {
 
 bool OpInfo::has_other_strides_on_meta() const {
   return record.has_other_strides_on_meta &&
-         !(has_contiguous_results && runtime::limits::enforced() && !runtime::is_allowed(name));
+         (!has_contiguous_results || !runtime::limits::enforced() || runtime::is_allowed(name));
 }
 
 bool OpInfo::writes(std::size_t index, c10::ArrayRef<c10::IValue> values) const {

@@ -31,6 +31,9 @@ def test_the_950(python):
         with refused("561103"):
             x.npu().to(torch.float8_e4m3fnuz)
 
+        rows, ones = torch.ones(2, 32).npu(), torch.ones(32).npu()  # The 910B takes no float32.
+        assert torch_npu.npu_add_rms_norm_quant(rows, rows, ones, ones)[0].eq(1).all()
+
         torch.npu.set_compile_mode(jit_compile=True)
         assert torch.npu.is_jit_compile_false()
         with refused("do not have aclnn implementation"):

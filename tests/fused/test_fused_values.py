@@ -160,3 +160,18 @@ def test_a_format_ends_with_its_storage():
         assert torch_npu.get_npu_format(torch.ones(2, 2, device="npu")) == Format.ND
         torch_npu.npu_format_cast(torch.ones(2, 2, device="npu"), 29)
     assert torch.npu.memory_allocated() == before
+
+
+def test_without_sections_the_cache_mode_has_no_effect():
+    query, table = torch.randn(3, 32, device="npu"), torch.randn(4, 16, device="npu")
+    arguments = torch.arange(3).npu(), query, query, table, 16
+    interleaved = torch_npu.npu_mrope(*arguments, mrope_section=[0, 0, 0], cache_mode="interleave")
+    assert torch.equal(interleaved[0], torch_npu.npu_mrope(*arguments)[0])
+
+
+def test_routing_no_tokens_does_not_read_the_scale():
+    x, experts = torch.empty(0, 8, device="npu"), torch.empty(0, 2, device="npu").int()
+    rows, *_ = torch_npu.npu_moe_init_routing_v2(
+        x, experts, scale=x[:, 0], quant_mode=1, expert_num=4, active_expert_range=[0, 4]
+    )
+    assert (rows.shape, rows.dtype) == ((0, 8), torch.int8)

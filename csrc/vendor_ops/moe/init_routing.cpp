@@ -79,7 +79,7 @@ void validate_routing_scale(const Arguments& args, const Routing& routing) {
             "static quantization needs scale and offset");
     require_shape(args, "scale", {1});
     require_shape(args, "offset", {1});
-  } else if (scale.defined() && scale.sizes() != c10::IntArrayRef{1, x.size(1)}) {
+  } else if (scale.defined() && x.numel() > 0 && scale.sizes() != c10::IntArrayRef{1, x.size(1)}) {
     require_shape(args, "scale", {routing.end - routing.first, x.size(1)});
   }
   limit_dtype(args, "scale", {at::kFloat});
@@ -136,7 +136,7 @@ std::pair<at::Tensor, at::Tensor> routed_rows(const Arguments& args, const Routi
   if (routing.quantization == kStaticInt8) {
     wide.mul_(scale).add_(args.tensor("offset"));
   } else {
-    if (scale.defined()) {
+    if (scale.defined() && wide.numel() > 0) {
       wide.mul_(scale.size(0) == 1 ? scale : scale.index_select(0, experts));
     }
     steps = wide.abs().amax(1).div_(127);

@@ -99,8 +99,9 @@ void validate_mrope(Arguments& args) {
   require_rank(args, "key", 2);
   validate_rope_table(args);
   limit_dtype(args, "cos_sin_cache", {args.tensor("query").scalar_type()});
-  require(args, args.text("cache_mode", "default") == "default" || rope_sections(args).size() == 3,
-          "cache_mode='interleave' needs three sections");
+  const std::size_t sections = rope_sections(args).size();
+  require(args, args.text("cache_mode", "default") == "default" || sections == 0 || sections == 3,
+          "cache_mode='interleave' needs three sections, or none");
   const std::int64_t multiple = args.tensor("query").element_size() == 2 ? 32 : 16;
   limit(args,
         args.integer("head_size") % multiple == 0 &&
