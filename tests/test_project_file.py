@@ -90,7 +90,7 @@ def test_a_child_in_another_folder_has_the_files_options_and_allowances(project,
     project.write_text("[tool.foothill]\ndevices = 3\nallow = [{ op = 'mm', at = 'work.py:4' }]")
     (project.parent / "work.py").write_text(
         "import os; os.chdir('/'); import torch\n"
-        "x = torch.eye(2, dtype=torch.float64, device='npu')\n"
+        "x = torch.eye(2, dtype=torch.float64).npu()\n"
         "print(torch.npu.device_count(), (x @ x).dtype)\n"
         "print(x.mm(x).dtype)\n"
         "x.mm(x)\n"

@@ -28,11 +28,14 @@ def test_the_950(python):
         scale = torch.tensor(2.0).npu()
         product = torch._scaled_mm(narrow, narrow.t(), scale, scale, out_dtype=torch.float32)
         assert torch.equal(product.cpu(), 4 * narrow.float().cpu())
+        bias = product[0].half()
+        with refused("Bias must be BFloat16 to compute BFloat16 output, but got Half"):
+            torch._scaled_mm(narrow, narrow.t(), scale, scale, bias, out_dtype=torch.bfloat16)
         with refused("561103"):
             x.npu().to(torch.float8_e4m3fnuz)
 
         rows, ones = torch.ones(2, 32).npu(), torch.ones(32).npu()  # The 910B takes no float32.
-        assert torch_npu.npu_add_rms_norm_quant(rows, rows, ones, ones)[0].eq(1).all()
+        assert torch_npu.npu_add_rms_norm_quant(rows, rows, ones, ones, None)[0].eq(1).all()
 
         torch.npu.set_compile_mode(jit_compile=True)
         assert torch.npu.is_jit_compile_false()

@@ -113,8 +113,8 @@ TEST_F(CannDriver, EachCallFailsInTurnAndIsReportedAndLeavesNothingBehind) {
                           "\nE99999: the double failed this call on demand."});
   }
   double_fail(nullptr, 0, 0);
-  // The runtime's 32 functions that can fail, six for descriptors, and two for each kernel.
-  EXPECT_EQ(functions.size(), 32U + 6 + 4);
+  // The runtime's 36 functions that can fail, six for descriptors, and two for each kernel.
+  EXPECT_EQ(functions.size(), 36U + 6 + 4);
 }
 
 TEST_F(CannDriver, AKernelWithoutRoomForItsWorkspaceLeavesNothingBehind) {

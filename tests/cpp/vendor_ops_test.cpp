@@ -103,7 +103,8 @@ TEST_F(VendorOps, RefuseAnUndefinedTensorInAList) {
     call_op("npu::made_up_list", Stack{Tensors{values.to(runtime::kNpu), at::Tensor()}});
     FAIL();
   } catch (const c10::Error& error) {
-    EXPECT_EQ(error.msg(), "npu::made_up_list: xs should hold only tensors, but one is None");
+    EXPECT_EQ(error.msg().substr(0, error.msg().find('\n')),
+              "npu::made_up_list: xs should hold only tensors, but one is None");
   }
 }
 

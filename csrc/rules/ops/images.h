@@ -17,8 +17,8 @@ inline constexpr auto kImageOps = std::to_array<OpRecord>({
         .in_float32(),
     Op("_adaptive_avg_pool2d_backward").touches("self", Extent::kNone).in_float32(),
     Op("_adaptive_avg_pool3d adaptive_avg_pool3d.out").in_float32(),
-    Op("max_pool2d_with_indices max_pool2d_with_indices.out max_pool3d_with_indices "
-       "max_pool3d_with_indices.out")
+    Op("max_pool2d_with_indices max_pool3d_with_indices").check(no_dilation),
+    Op("max_pool2d_with_indices.out max_pool3d_with_indices.out")
         .unjudged("indices")
         .check(no_dilation),
     Op("max_pool2d_with_indices_backward max_pool2d_with_indices_backward.grad_input")

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "rules/float8_product.h"
 #include "rules/record.h"
 
 namespace foothill::rules {
@@ -14,6 +15,7 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("baddbmm baddbmm.out baddbmm_").matmul(Matmul::kAdded).in_float32(),
     Op("addbmm addbmm.out addbmm_").in_float32(),
     Op("addmv addmv.out addmv_").matmul(Matmul::kAdded).mixes_floats().results_like("*"),
+    Op("_scaled_mm _scaled_mm_v2").check(float8_product_dtypes),
     Op("cdist _cdist_forward").in_float32(),
 
     Op("convolution _convolution")

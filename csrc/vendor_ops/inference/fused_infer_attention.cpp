@@ -62,13 +62,13 @@ void warn_of_misread_masks(const Arguments& args, const InferAttention& call) {
   const bool is_long = mask.defined() && mask.dim() == 4 && mask.size(-1) > kMaskedKeys &&
                        mask.numel() == mask.size(-1);
   if (is_long || (call.bias.defined() && call.bias.size(1) == 1 && call.query.size(2) > 1)) {
-    runtime::hazards::warn(args.op(),
-                           "With a paged cache, a card has ignored an atten_mask [1, 1, 1, S] past "
-                           "key 512, and misread "
-                           "a pse_shift [1, 1, 1, S] (vllm-project/vllm-ascend#15503). Pass a "
-                           "pse_shift with a row for "
-                           "each head, or the real lengths.",
-                           runtime::interpreter().current_site());
+    runtime::hazards::warn(
+        args.op(),
+        "With a paged cache, a card has ignored an atten_mask [1, 1, 1, S] past "
+        "key 512, and misread a pse_shift [1, 1, 1, S] (vllm-project/vllm-ascend#15503). Pass a "
+        "pse_shift with a row for "
+        "each head, or the real lengths.",
+        runtime::interpreter().current_site());
   }
 }
 

@@ -121,7 +121,12 @@ def _choice(name: str, meaning: str, *choices: str) -> Option:
 
 # Those that `foothill suite` takes too.
 DEVICE_OPTIONS = (
-    Option("chip", "the chip to emulate", lambda: f"one of {', '.join(_chips())}", _parse_chip),
+    Option(
+        "chip",
+        "the chip to emulate",
+        lambda: "one of those that `foothill info --chips` lists, such as Ascend910B2, a3 or 310p",
+        _parse_chip,
+    ),
     Option(
         "devices",
         "cards in the machine",
