@@ -9,7 +9,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 PIP := "$(VENV)/bin/python" -m pip install --quiet
 BUILD := build/dev
 CXX_FILES := $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
-CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.cmake' -o -name CMakeLists.txt)
+CMAKE_FILES := CMakeLists.txt $(shell find cmake csrc tests benchmarks -name '*.cmake' -o -name CMakeLists.txt) $(wildcard csrc/rules/*.txt)
 EDITABLE := $(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD)
 
 .PHONY: demo test lint lint-standalone format test-cpp test-python test-slow test-sanitizers

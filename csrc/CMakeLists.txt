@@ -39,7 +39,7 @@ set(tables rules/kernel_limits.txt rules/kernel_limits_by_hand.txt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
 file(READ rules/kernel_limits.txt derived)
 file(READ rules/kernel_limits_by_hand.txt by_hand)
-file(CONFIGURE OUTPUT kernel_limits.inc CONTENT "R\"table(@derived@@by_hand@)table\"" @ONLY)
+file(CONFIGURE OUTPUT rules/kernel_limits.inc CONTENT "R\"table(@derived@@by_hand@)table\"" @ONLY)
 target_include_directories(foothill_rules PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Its loop should be vectorised, but a fused multiply-add in only some lanes would change the bits.

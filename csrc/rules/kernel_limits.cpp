@@ -17,7 +17,7 @@ namespace {
 
 // The build makes this of kernel_limits.txt and kernel_limits_by_hand.txt.
 constexpr std::string_view kLimitsText =
-#include "kernel_limits.inc"
+#include "rules/kernel_limits.inc"
     ;
 
 // In the order of `KernelRule::Kind`.
