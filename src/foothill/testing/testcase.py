@@ -8,7 +8,7 @@ import os
 import random
 import unittest
 import warnings
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import expecttest
@@ -18,6 +18,8 @@ import torch
 from foothill.testing.common_utils import is_iterable, set_npu_device
 
 __all__ = ["TestCase", "run_tests"]
+
+_PIECE = 1 << 16
 
 
 def run_tests() -> None:
@@ -39,13 +41,25 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
-def _distance(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """0 where both hold the same infinity or a NaN, and infinite where only one does."""
-    same = (x == y) | (x.isnan() & y.isnan())
-    gaps = (_widened(x) - _widened(y)).abs().nan_to_num(torch.inf, torch.inf)
-    if not (x.is_floating_point() or x.is_complex()):
-        gaps = gaps.clamp(min=1)  # Large integers may differ by less than float64 can tell.
-    return gaps.masked_fill(same, 0)
+def _differences(x: torch.Tensor, y: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """The distances of the elements that differ, and their magnitudes, a piece at a time.
+
+    The vendor's tests compare tens of millions of elements, which are slow to widen at once.
+    NaN equals NaN here, and is infinitely far from anything else.
+    """
+    for a, b in zip(x.flatten().split(_PIECE), y.flatten().split(_PIECE), strict=True):
+        if a.equal(b):
+            continue
+        differ = ((a != b) & ~(a.isnan() & b.isnan())).numpy()
+        a, b = (torch.from_numpy(_widened(each).numpy()[differ]) for each in (a, b))
+        gaps = (a - b).abs().nan_to_num(torch.inf, torch.inf)
+        if not (x.is_floating_point() or x.is_complex()):
+            gaps = gaps.clamp(min=1)  # Large integers may differ by less than float64 can tell.
+        yield gaps, torch.maximum(a.abs(), b.abs())
+
+
+def _distance(x: torch.Tensor, y: torch.Tensor) -> float:
+    return max((float(gaps.max()) for gaps, _ in _differences(x, y) if gaps.numel()), default=0)
 
 
 class TestCase(expecttest.TestCase):
@@ -92,18 +106,19 @@ class TestCase(expecttest.TestCase):
         self._require(x.shape == y.shape, f"shape error: {x.shape} and {y.shape}", message)
         self._require(x.dtype == y.dtype, f"dtype error: {x.dtype} and {y.dtype}", message)
         self._require(x.isnan().equal(y.isnan()), "result error: the NaNs differ", message)
-        gaps = _distance(x, y)
         if x.dtype == torch.bool:
             close = x.equal(y)
         elif x.dtype == torch.bfloat16:
             close = x.allclose(y, rtol=prec16, atol=prec16)
         else:
             limit, floor = (prec16, 6e-8) if x.dtype == torch.float16 else (prec, 1e-9)
-            scale = torch.maximum(_widened(x).abs(), _widened(y).abs()) + floor
-            absolute, relative = gaps > limit, (gaps > limit * scale) | gaps.isinf()
-            close = min(int(absolute.sum()), int(relative.sum())) <= x.numel() * limit
+            absolute = relative = 0
+            for gaps, sizes in _differences(x, y):
+                absolute += int((gaps > limit).count_nonzero())
+                relative += int(((gaps > limit * (sizes + floor)) | gaps.isinf()).count_nonzero())
+            close = min(absolute, relative) <= x.numel() * limit
         if not close:
-            self._require(False, f"result error: they differ by up to {gaps.max():g}", message)
+            self._require(False, f"result error: they differ by up to {_distance(x, y):g}", message)
 
     def assertEqual(
         self,
@@ -150,7 +165,7 @@ class TestCase(expecttest.TestCase):
             super().assertEqual(getattr(x, quality), getattr(y, quality), message)
         x, y = _on_host(x), _on_host(y)
         if x.numel():
-            gap = _distance(x, y.to(x.dtype)).max()  # In the first one's dtype, as the vendor's.
+            gap = _distance(x, y.to(x.dtype))  # In the first one's dtype, as the vendor's.
             self._require(gap <= prec, f"Tensors differ by {gap:g}, more than {prec}", message)
 
     def assertNotEqual(
