@@ -48,7 +48,9 @@ def connect(
         options._devices = [gloo.create_device(hostname="127.0.0.1")]
     else:
         options._devices = [gloo.create_default_device()]
-    group = dist.ProcessGroupGloo(PrefixStore(entries[0].nonce, store), rank, size, options)
+    group = gloo(PrefixStore(entries[0].nonce, store), rank, size, options)
+    # A rank that left at once would break the connections that the others are still making.
+    group.barrier().wait()
     machines = [(entry.network, entry.node) for entry in entries]
     return group, machines.index(machines[rank])
 
