@@ -65,10 +65,7 @@ def test_a_host_storage_cannot_be_set():
     [
         ("Sparse", lambda dense: dense.to_sparse()),
         ("Sparse", lambda dense: dense.to_sparse_csr()),
-        ("Sparse", lambda dense: dense.cpu().to_sparse().npu()),
         ("Sparse", lambda dense: dense.cpu().to_sparse_csr().npu()),
-        ("Sparse", lambda dense: dense + dense.cpu().to_sparse()),
-        ("Sparse", lambda dense: torch.sparse_coo_tensor([[0]], [1.0], device="npu")),
         ("Nested", lambda dense: torch.nested.nested_tensor([dense, dense[:1]])),
         ("Nested", lambda dense: torch.nested.nested_tensor([dense.cpu()]).npu()),
         ("Quantized", lambda dense: torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8)),

@@ -148,9 +148,10 @@ Stack CpuOperator::call_on_stand_ins(Stack stand_ins, c10::Device device, Numeri
       op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &values);
       return;
     }
-    const Stack given = values;
+    const rules::MetaCorrection correct = info.record.meta_correction;
+    const Stack given = correct != nullptr ? values : Stack();
     op_.callBoxed(values);
-    if (const rules::MetaCorrection correct = info.record.meta_correction) {
+    if (correct != nullptr) {
       correct({.schema = info.schema, .arguments = given}, values);
     }
   };

@@ -61,11 +61,14 @@ void install_once() {
   register_rnn_cells(aten);
   register_sync_batch_norm(aten);
   register_wider_dtypes(aten);
+  register_scaled_matmul(aten);
+  register_padding(aten);
   register_attention(aten);
   register_unsupported_layouts(aten);
   register_frequent_ops(aten);
   register_remaining_ops(aten);
   permanent_library("_", kNpuKey).fallback(fallback_kernel());
+  register_sparse_ops();
   register_autocast();
 }
 

@@ -19,10 +19,13 @@ void register_half_foreach(torch::Library& library);
 void register_rnn_cells(torch::Library& library);
 void register_sync_batch_norm(torch::Library& library);
 void register_wider_dtypes(torch::Library& library);
+void register_scaled_matmul(torch::Library& library);
+void register_padding(torch::Library& library);
 void register_attention(torch::Library& library);
 void register_unsupported_layouts(torch::Library& library);
 void register_frequent_ops(torch::Library& library);
 
+void register_sparse_ops();
 void register_autocast();
 
 }  // namespace foothill::aten

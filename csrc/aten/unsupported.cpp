@@ -1,4 +1,4 @@
-// Refuses sparse, nested and quantised tensors on the device.
+// Refuses compressed sparse, nested and quantised tensors on the device.
 
 #include <ATen/core/dispatch/Dispatcher.h>
 

@@ -30,8 +30,6 @@ PYBIND11_MODULE(_machine, module) {
   py::class_<Family>(module, "Family")
       .def_readonly("name", &Family::name)
       .def_readonly("has_bfloat16", &Family::has_bfloat16)
-      .def_readonly("saturates", &Family::saturates)
-      .def_readonly("is_aclnn_only", &Family::is_aclnn_only)
       .def_readonly("unified_buffer", &Family::unified_buffer);
 
   py::class_<Chip>(module, "Chip")

@@ -7,6 +7,7 @@
 
 #include "bindings/bindings.h"
 #include "execute/alias.h"
+#include "rules/formats.h"
 #include "runtime/base/context.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/memory/keep_mapped.h"
@@ -138,6 +139,7 @@ at::Tensor weak_ref_tensor(const at::Tensor& tensor) {
     };
     storage.set_data_ptr_noswap({storage.mutable_data(), keeper.release(), drop, tensor.device()});
   }
+  rules::formats::copy_label(tensor.storage(), storage);
   return weak;
 }
 
@@ -162,6 +164,10 @@ void bind_pools(py::module_& module) {
 void bind_memory(py::module_& module) {
   bind_pools(module);
   define(module, "_weak_ref_tensor", &weak_ref_tensor);
+  define(module, "copy_format", &rules::formats::copy_label);
+  define(module, "erase_stream", [](const at::Tensor& tensor, c10::Stream stream) {
+    runtime::forget_use(tensor.storage().data(), stream);
+  });
   define(module, "memory_stats", &memory_stats);
   define(module, "reset_peak_stats",
          [](int device) { runtime::allocator().resetPeakStats(runtime::checked_device(device)); });

@@ -32,11 +32,18 @@ py::tuple stop_trace() {
 }
 
 template <typename Result>
-void define_for_note(py::module_& module, const char* name, Result (*function)(trace::Note)) {
-  define(module, name,
-         [function](const std::string& message, std::optional<c10::Stream> stream,
+void define_for_note(py::module_& module, const std::string& name,
+                     Result (*function)(trace::Note)) {
+  define(module, name.c_str(),
+         [function](const std::string& message, c10::StreamId id, int device, int device_type,
                     const std::string& domain) {
+           const auto stream = c10::Stream::unpack3(id, static_cast<c10::DeviceIndex>(device),
+                                                    static_cast<c10::DeviceType>(device_type));
            return function({.message = message, .domain = domain, .stream = stream});
+         });
+  define(module, (name + "_on_host").c_str(),
+         [function](const std::string& message, const std::string& domain) {
+           return function({.message = message, .domain = domain, .stream = std::nullopt});
          });
 }
 
@@ -49,11 +56,14 @@ void bind_trace(py::module_& module) {
   });
   define(module, "stop_trace", &stop_trace);
 
-  define_for_note(module, "trace_mark", &trace::mark);
-  define_for_note(module, "trace_start_range", &trace::start_range);
-  define_for_note(module, "trace_push_range", &trace::push_range);
-  define(module, "trace_end_range", &trace::end_range);
-  define(module, "trace_pop_range", &trace::pop_range);
+  // The vendor's names and arguments, which other projects mock.
+  py::module_ mstx = module.def_submodule("_mstx");
+  define_for_note(mstx, "_mark", &trace::mark);
+  define_for_note(mstx, "_range_start", &trace::start_range);
+  define_for_note(mstx, "_range_push", &trace::push_range);
+  define(mstx, "_range_end",
+         [](std::int64_t id, const std::string& /*domain*/) { trace::end_range(id); });
+  define(mstx, "_range_pop", &trace::pop_range);
 }
 
 }  // namespace foothill::bindings

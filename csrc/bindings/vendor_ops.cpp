@@ -33,7 +33,7 @@ pybind11::dict describe_op(const RegisteredOp& op) {
   pybind11::dict fields;
   fields["name"] = op.name.name.substr(op.name.name.rfind(':') + 1);
   fields["overload"] = op.name.overload_name;
-  fields["kernel"] = definition.composite == nullptr ? c10::toString(op.kernel_name) : "";
+  fields["kernel"] = op.has_kernels() ? c10::toString(op.kernel_name) : "";
   fields["doc"] = definition.doc;
   fields["chips"] = chips;
   fields["writes"] = writes;

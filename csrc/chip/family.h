@@ -12,6 +12,8 @@ struct Family {
   std::string_view name;
   /// Its place in `kFamilies`.
   std::size_t index = 0;
+  /// CANN's `NpuArch`, by which its kernels tell chips apart. The 910B and the 910_93 share one.
+  int architecture = 0;
   bool has_bfloat16 = true;
   /// Whether it can cast to and from float8.
   bool has_float8 = false;
@@ -50,6 +52,7 @@ struct Family {
 // op_plugin/ops/opapi/ScaledDotProductAttentionKernelNpuOpApi.cpp.
 inline constexpr Family k910A{.name = "Ascend910A",
                               .index = 0,
+                              .architecture = 1001,
                               .has_bfloat16 = false,
                               .saturates = true,
                               .uses_graph_compiler = true,
@@ -60,6 +63,7 @@ inline constexpr Family k910A{.name = "Ascend910A",
                               .reduces_int16 = false};
 inline constexpr Family k310P{.name = "Ascend310P",
                               .index = 1,
+                              .architecture = 2002,
                               .has_bfloat16 = false,
                               .saturates = true,
                               .uses_graph_compiler = true,
@@ -71,13 +75,17 @@ inline constexpr Family k310P{.name = "Ascend310P",
                               .compares_int16 = false};
 inline constexpr Family k310B{.name = "Ascend310B",
                               .index = 2,
+                              .architecture = 3002,
                               .saturates = true,
                               .uses_internal_formats = true,
                               .streams = 512};
-inline constexpr Family k910B{.name = "Ascend910B", .index = 3, .unified_buffer = 196608};
-inline constexpr Family k910_93{.name = "Ascend910_93", .index = 4, .unified_buffer = 196608};
+inline constexpr Family k910B{
+    .name = "Ascend910B", .index = 3, .architecture = 2201, .unified_buffer = 196608};
+inline constexpr Family k910_93{
+    .name = "Ascend910_93", .index = 4, .architecture = 2201, .unified_buffer = 196608};
 inline constexpr Family k950{.name = "Ascend950",
                              .index = 5,
+                             .architecture = 3510,
                              .has_float8 = true,
                              .is_aclnn_only = true,
                              .padding = 0,

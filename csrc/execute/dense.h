@@ -18,7 +18,7 @@ struct UnsupportedLayout {
 inline constexpr auto kUnsupportedLayouts = [] {
   using Key = c10::DispatchKey;
   return std::to_array<UnsupportedLayout>({
-      {"Sparse", Key::Sparse, Key::SparsePrivateUse1},
+      {"Sparse", Key::Sparse, Key::Undefined},  // aten/sparse.cpp has the ops that take one.
       {"Sparse", Key::SparseCsr, Key::SparseCsrPrivateUse1},
       {"Nested", Key::NestedTensor, Key::NestedTensorPrivateUse1},
       {"Quantized", Key::Quantized, Key::QuantizedPrivateUse1},

@@ -39,6 +39,32 @@ std::string positive_epsilon(const NamedArguments& call, const chip::Family& /*f
   return epsilon > 0 ? "" : c10::str("Expected eps to be greater than 0, got ", epsilon, '.');
 }
 
+std::string few_enough_channels(const NamedArguments& call, const chip::Family& family) {
+  if (family.architecture != chip::k910B.architecture) {
+    return {};
+  }
+  const c10::SymInt channels = call["C"].toSymInt();
+  if (channels / std::max<std::int64_t>(call["group"].toInt(), 1) > 8000) {
+    return "Expected C / group <= 8000 to be true, but got false.";
+  }
+  return channels > 240000 ? c10::str("Expecting C to not exceed 240000, got ", channels, '.') : "";
+}
+
+std::string at_most_8192_rows(const NamedArguments& call, const chip::Family& /*family*/) {
+  const at::Tensor& self = call["self"].toTensor();
+  constexpr std::int64_t kMost = 8192;
+  return self.dim() > 0 && self.sym_size(-1) > kMost
+             ? c10::str("The last dim must be less than or equal to ", kMost, '.')
+             : "";
+}
+
+std::string unit_diagonal_in_float32(const NamedArguments& call, const chip::Family& /*family*/) {
+  const c10::ScalarType dtype = call["self"].toTensor().scalar_type();
+  return call["unitriangular"].toBool() && dtype != c10::kFloat
+             ? c10::str("unitriangular mode only support float. This is ", dtype, '.')
+             : "";
+}
+
 std::string at_most_eight_indexed_dimensions(const NamedArguments& call,
                                              const chip::Family& /*family*/) {
   std::int64_t kept = call["self"].toTensor().dim();

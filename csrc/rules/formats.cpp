@@ -75,6 +75,14 @@ void label(const at::Tensor& tensor, std::int64_t format) {
   has_labelled = has_labelled || !is_plain(format);
 }
 
+void copy_label(const c10::Storage& from, const c10::Storage& to) {
+  const runtime::Lock lock;
+  if (const auto found = labels().find(from.unsafeGetStorageImpl()); found != labels().end()) {
+    labels().insert_or_assign(to.unsafeGetStorageImpl(), Label{.storage = to.getWeakStorageImpl(),
+                                                               .format = found->second.format});
+  }
+}
+
 std::optional<std::int64_t> label_of(const c10::TensorImpl& tensor) {
   const runtime::Lock lock;
   const auto found = labels().find(tensor.unsafe_storage().unsafeGetStorageImpl());

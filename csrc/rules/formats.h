@@ -31,6 +31,7 @@ bool any_labelled() noexcept;
 
 /// Does nothing for a tensor that is being traced, which has no storage.
 void label(const at::Tensor& tensor, std::int64_t format);
+void copy_label(const c10::Storage& from, const c10::Storage& to);
 std::optional<std::int64_t> label_of(const c10::TensorImpl& tensor);
 bool is_internal(const c10::TensorImpl& tensor);
 

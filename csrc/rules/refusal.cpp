@@ -89,6 +89,13 @@ std::string kernel_error(const Call& call, const chip::Family& family) {
   if (rules.is_absent) {
     return c10::str("support for ", family.name, " is not implemented");
   }
+  // First, since it knows the very words, and torch_npu makes some checks before the kernel does.
+  if (const Check check = call.op.record.check) {
+    std::string error = check({.schema = call.op.schema, .arguments = call.arguments}, family);
+    if (!error.empty()) {
+      return error;
+    }
+  }
   for (const Operand& operand : call.operands) {
     const auto& [dtypes, ranks] = rules.arguments[operand.argument];
     const std::int64_t rank = operand.tensor->dim();
@@ -107,9 +114,7 @@ std::string kernel_error(const Call& call, const chip::Family& family) {
   if (drops_to_float16(call, family) && !settings::allows_float32_as_float16(family)) {
     return "Self dtype DT_FLOAT or mat2 dtype DT_FLOAT not support under keep type mode.";
   }
-  const Check check = call.op.record.check;
-  return check == nullptr ? ""
-                          : check({.schema = call.op.schema, .arguments = call.arguments}, family);
+  return {};
 }
 
 std::string bfloat16_error(const Call& call) {

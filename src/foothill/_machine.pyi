@@ -1,8 +1,6 @@
 class Family:
     name: str
     has_bfloat16: bool
-    saturates: bool
-    is_aclnn_only: bool
     unified_buffer: int
 
 class Chip:

@@ -23,6 +23,18 @@ REFUSED = {
     "std": (lambda: doubles(3).std(), "self not implemented for DT_DOUBLE"),
     "var_mean": (lambda: torch.var_mean(doubles(3)), "self not implemented for DT_DOUBLE"),
     "svd": (lambda: torch.linalg.svd(doubles(2, 2)), "not implemented for DT_DOUBLE"),
+    "many channels": (
+        lambda: F.group_norm(ones(1, 8001, 2).requires_grad_(), 1).sum().backward(),
+        "Expected C / group <= 8000",
+    ),
+    "a large matrix": (
+        lambda: torch.linalg.cholesky(ones(1).expand(8193, 8193)),
+        "less than or equal to 8192",
+    ),
+    "a unit diagonal": (
+        lambda: torch.linalg.solve_triangular(*doubles(2, 2, 2), upper=True, unitriangular=True),
+        "unitriangular mode only support float",
+    ),
     "celu": (lambda: F.celu(doubles(3)), "not implemented for DT_DOUBLE"),
     "expm1": (lambda: doubles(3).expm1(), "aclnnExpm1 failed"),
     "trunc": (lambda: ones(2, dtype=torch.bool).trunc(), "not implemented for DT_BOOL"),

@@ -13,6 +13,38 @@ def run_on(python, chip, source):
     return python(PRELUDE + textwrap.dedent(source), ["--chip", chip])
 
 
+def test_the_950s_products_of_small_floats(python):
+    source = """
+        a, b = torch.randint(-4, 5, (6, 64)).float(), torch.randint(-4, 5, (2, 64, 16)).float()
+        left, right = (each.npu().to(torch.float8_e4m3fn) for each in (a, b))
+        by_row, by_column = 2.0 ** torch.arange(6), 2.0 ** -torch.arange(32).view(2, 16)
+        scales, ends = (by_row.npu(), by_column.npu()), torch.tensor([2, 6]).int().npu()
+        exact = (a * by_row[:, None]) @ (b * by_column[:, None])
+
+        one = torch._scaled_mm(left, right[0], scales[0], scales[1][0], out_dtype=torch.float32)
+        assert one.cpu().equal(exact[0])
+        grouped = torch._scaled_grouped_mm(left, right, *scales, ends)
+        assert grouped.cpu().equal(torch.cat([exact[0, :2], exact[1, 2:]]).bfloat16())
+        with refused("offsets data type must be int32"):
+            torch._scaled_grouped_mm(left, right, *scales, ends.long())
+        with refused("K_SPLIT"):
+            torch._scaled_grouped_mm(left, right[0], *scales, ends)
+
+        options = {"dst_type": torch.float8_e4m3fn}
+        x, of_x = torch_npu.npu_dynamic_mx_quant(a.half().npu(), **options)
+        w, of_w = torch_npu.npu_dynamic_mx_quant(b.half().npu(), axis=1, **options)
+        blocks = (each.view(torch.float8_e8m0fnu) for each in (of_x, of_w))
+        grouped = torch._scaled_grouped_mm(x, w, *blocks, ends)
+        assert grouped.cpu().equal(torch.cat([a[:2] @ b[0], a[2:] @ b[1]]).bfloat16())
+
+        with refused("pad array cannot contain negative values"):
+            F.pad(left, (-1, 0))
+        pairs = torch.ones(2, dtype=torch.uint8).npu().view(torch.float4_e2m1fn_x2)
+        assert F.pad(pairs, (2, 4)).view(torch.uint8).tolist() == [0, 1, 1, 0, 0]
+    """
+    run_on(python, "950", source)
+
+
 def test_the_950(python):
     source = """
         assert torch.npu.get_device_name().startswith("Ascend950")

@@ -188,7 +188,128 @@ def finalized(rows, skip, bias, weights, places, experts):
     return total
 
 
+def gated(x):
+    return F.silu(x[:, 8:]) * x[:, :8]
+
+
+def swiglu_by_group(x, smooth, ends):
+    y = gated(x) * smooth[(torch.arange(len(x)) >= ends[0]).long()]
+    factor = 127 / y.abs().amax(1)
+    return (y * factor[:, None]).round().to(torch.int8), factor
+
+
+def written_in_int8(op):
+    def call(*tensors):
+        out = torch.empty_like(tensors[0], dtype=torch.int8)
+        op(*tensors, out)
+        return out
+
+    return call
+
+
+def saturated(values):
+    return values.round().clamp(-128, 127).to(torch.int8)
+
+
+def gathered_statistics(x, sums, squares, mean, variance, counts):
+    results = npu.batch_norm_gather_stats_update(x, sums, squares, mean, variance, 0.5, 0.1, counts)
+    return *results, mean, variance
+
+
+def statistics(x, sums, squares, mean, variance, counts):
+    now = sums.sum(0) / 8
+    spread = squares.sum(0) / 8 - now**2
+    return now, (spread + 0.1) ** -0.5, (mean + now) / 2, (variance + spread) / 2
+
+
+def softmax_and_bits(x, bias):
+    softmax = (x / 2 + bias).softmax(-1)
+    bits = torch.full((x.numel() // 8,), 255, dtype=torch.uint8)
+    return softmax, softmax, F.pad(bits, (0, -len(bits) % 16))
+
+
+def sparse_attention(query, key, value, mask):
+    seen = mask.repeat_interleave(2, 2).repeat_interleave(3, 3)[..., :5, :5] != 0
+    scores = (query @ key.mT / 4).masked_fill(~seen, -torch.inf)
+    return scores.softmax(-1) @ value, scores.logsumexp(-1, keepdim=True).detach()
+
+
+def sparse_arguments(n):
+    mask = torch.randint(2, (n, 2, 3, 2), dtype=torch.int8)
+    mask[..., 0] = 1
+    return [normal(n, 2, 5, 16), normal(n, 1, 5, 16), normal(n, 1, 5, 16), mask]
+
+
+def by_expert(tokens, counts, scales):
+    pieces = torch.arange(len(tokens)).split(counts.flatten().tolist())
+    order = torch.cat([pieces[2 * rank + expert] for expert in (0, 1) for rank in (0, 1)])
+    return tokens[order], scales[order], order.int(), counts.sum(0)
+
+
 CASES = {
+    "block_sparse_attention": Case(
+        lambda *t: npu.npu_block_sparse_attention(
+            *t, [2, 3], q_input_layout="BNSD", kv_input_layout="BNSD", scale_value=0.25
+        ),
+        sparse_attention,
+        sparse_arguments,
+        dtypes=HALVES,
+    ),
+    "moe_re_routing": without_gradients(
+        lambda x, counts, each: npu.npu_moe_re_routing(x, counts, per_token_scales=each),
+        by_expert,
+        lambda n: [
+            normal(n, 8),
+            torch.tensor([[n // 6, n // 3], [n - n // 6 - n // 3, 0]]),
+            scales(n),
+        ],
+    ),
+    "swiglu_quant": without_gradients(
+        lambda x, smooth, ends: npu.npu_swiglu_quant(
+            x, smooth_scales=smooth, group_index=ends, quant_mode=1
+        ),
+        swiglu_by_group,
+        lambda n: [normal(n, 16), scales(2, 8), int32([n // 3, n])],
+        slack=1,
+    ),
+    "_npu_quantize_per_tensor": without_gradients(
+        written_in_int8(npu._npu_quantize_per_tensor),
+        lambda x, scale, offset: saturated(x / scale + offset),
+        lambda n: [normal(n, 8), scales(8).double(), int8(8)],
+        slack=1,
+    ),
+    "_npu_quant_rms_norm": without_gradients(
+        written_in_int8(npu._npu_quant_rms_norm),
+        lambda x, gamma, beta, scale, offset: saturated(
+            (F.rms_norm(x, [8], gamma, 1e-5) + beta) / scale + offset
+        ),
+        lambda n: [normal(n, 8), normal(8), normal(8), scales(1).double(), int8(1)],
+        slack=1,
+    ),
+    "batch_norm_gather_stats_update": without_gradients(
+        gathered_statistics,
+        statistics,
+        lambda n: [
+            normal(n, 3),
+            normal(2, 3),
+            normal(2, 3).abs() + 8,
+            *normal(2, 3),
+            int32([3, 5]),
+        ],
+        FLOAT32,
+    ),
+    "dropout_with_add_softmax": Case(
+        lambda x, bias: npu.npu_dropout_with_add_softmax(x, bias, 0.5, 0, -1)[::-1],
+        softmax_and_bits,
+        lambda n: [normal(n, 8), normal(n, 8)],
+        (0, 1),
+    ),
+    "copy_memory_": without_gradients(npu.copy_memory_, lambda _, x: x, lambda n: [*normal(2, n)]),
+    "slice out": without_gradients(
+        lambda x: npu.npu_slice(x, [0, 1], [-1, 3], out=x.new_empty(0)),
+        lambda x: x[:, 1:4],
+        rows(8),
+    ),
     "incre_flash_attention": without_gradients(
         lambda *t: npu.npu_incre_flash_attention(
             *t, num_heads=2, input_layout="BNSD", scale_value=0.25, actual_seq_lengths=[3]

@@ -6,6 +6,7 @@ needs no row, since the rows of its forward op reach it.
 
 from functools import partial
 
+import detection_cases
 import formula_cases
 import fused_formulas as formulas
 import inference_cases
@@ -136,6 +137,10 @@ def adam_w(grad, *state):
     return torch_npu.npu_apply_adam_w(*settings, grad, None, None, None, out=state)
 
 
+def bert_adam(grad, *state):
+    return torch_npu.npu_bert_apply_adam(0.1, 0.9, 0.9, 1e-3, grad, -1, 0, 0.1, out=state)
+
+
 def optimizer_arguments(n):
     return [normal(n), normal(n), normal(n), normal(n).abs() + 1]
 
@@ -248,6 +253,7 @@ CASES = {
     ),
     "apply_adam": Case(adam, partial(formulas.adam, nesterov=False), optimizer_arguments, ()),
     "apply_adam_w": Case(adam_w, formulas.adam_w, optimizer_arguments, ()),
+    "bert_apply_adam": Case(bert_adam, formulas.bert_adam, optimizer_arguments, ()),
     "add_layer_norm": case(
         "add_layer_norm", lambda n: [normal(2, n, 8), normal(2, n, 8), normal(8), normal(8)], (0, 3)
     ),
@@ -305,6 +311,7 @@ CASES = {
     **routing_cases.CASES,
     **inference_cases.CASES,
     **formula_cases.CASES,
+    **detection_cases.CASES,
 }
 
 

@@ -97,6 +97,12 @@ def adam_w(grad, var, m, v):
     return 0.99 * var - 0.1 * (m / 0.55) / ((v / 0.55).sqrt() + 1e-3), m, v
 
 
+def bert_adam(grad, var, m, v):
+    """With the settings of `adam_w`."""
+    m, v = 0.9 * m + 0.1 * grad, 0.9 * v + 0.1 * grad * grad
+    return 0.99 * var - 0.1 * m / (v.sqrt() + 1e-3), m, v
+
+
 def attention(query, key, value, *, scale=1.0, excluded=None, pse=None, sink=None, factors=1):
     """In layout BNSD. It returns the result, and the maximum and the sum of each softmax."""
     group = query.shape[1] // key.shape[1]

@@ -80,10 +80,12 @@ def test_every_op_has_a_row_or_is_the_backward_of_one():
     for row in ONE_OF_EACH:
         if definition_of(row).gradients:
             reached |= {definition.name for definition, _ in kernel_calls(row)}
-    # test_ascend950_ops.py has the ops that are not computed.
+    # test_ascend950_ops.py has these.
     reached |= {name for name in DEFINITIONS if definition_of(name).chips == ["Ascend950"]}
     # These read no tensor. test_fused_attention.py and test_internal_formats.py have them.
     reached |= {"_npu_dropout_gen_mask", "empty_with_format"}
+    reached |= {"empty_with_swapped_memory", "npu_change_data_ptr"}  # test_raw_memory.py
+    reached |= {"npu_ifmr"}  # test_quantized_ops.py
     assert DEFINITIONS.keys() - reached == set(), "add a row to fused_cases.py"
 
 
@@ -289,9 +291,8 @@ def test_no_op_takes_float64_or_tensors_on_the_host(row):
         _C.set_limit_mode("off")
         expected = tensors_in(case.formula(*on_cpu_in_float64(arguments)))
         results = tensors_in(case.op(*arguments))
-        if (
-            row in inference_cases.CASES or "quant" in row
-        ):  # Their scales and statistics stay in float32.
+        # Their scales and statistics stay in float32.
+        if row in inference_cases.CASES or any(w in row for w in ("quant", "sparse", "re_routing")):
             assert_near(results, expected, slack=case.slack)
         else:
             torch.testing.assert_close(results, expected, check_device=False)

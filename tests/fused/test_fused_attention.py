@@ -264,3 +264,17 @@ def test_the_generated_mask_is_the_one_that_attention_drops_by(is_given):
     expected = ((query @ key.mT).softmax(-1) * kept / 0.75) @ value
     torch.testing.assert_close(result[0].cpu(), expected, atol=1e-5, rtol=1e-5)
     assert result[4] == 7
+
+
+def test_packed_sequences_have_their_bits_of_the_mask_one_after_another():
+    query, key, value = (torch.randn(7, 2, 8) for _ in range(3))
+    packed = torch_npu._npu_dropout_gen_mask(query.npu(), [2 * (9 + 16)], 0.25, 7, 0)
+    kept = ((packed.cpu()[:, None] >> torch.arange(8)) & 1).flatten()[:50].split([18, 32])
+    ends = {"actual_seq_qlen": [3, 7], "actual_seq_kvlen": [3, 7]}
+    result = torch_npu.npu_fusion_attention(
+        query.npu(), key.npu(), value.npu(), 2, "TND", keep_prob=0.75, dropout_mask=packed, **ends
+    )[0]
+    parts = (each.transpose(0, 1).split([3, 4], 1) for each in (result.cpu(), query, key, value))
+    for ours, q, k, v, bits in zip(*parts, kept, strict=True):
+        weights = (q @ k.mT).softmax(-1)
+        torch.testing.assert_close(ours, (weights * bits.view_as(weights) / 0.75) @ v)

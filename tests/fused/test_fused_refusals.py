@@ -183,7 +183,6 @@ MISSING = {
     "sparse_mode 7 and 8": lambda: packed(atten_mask=mask(5, 5), sparse_mode=7),
     "pse with input_layout TND": lambda: packed(pse=ones(1, 4, 1, 3)),
     "a compressed ALiBi pse": lambda: attend((2, 4, 1025, 8), pse=ones(1, 4, 1024, 7)),
-    "dropout_mask for several": lambda: packed(keep_prob=0.5, dropout_mask=ones(64).byte()),
     "activation_input": lambda: multiply(activation_input=[ones(2, 5)]),
     "a quant_mode other than": lambda: route(quant_mode=2),
     "a tensor as the format": lambda: npu.npu_format_cast_(ones(1), ints(2)),

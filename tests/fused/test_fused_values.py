@@ -12,7 +12,7 @@ import foothill
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
 
-@pytest.mark.parametrize("name", ["add_rms_norm", "grouped_matmul", "moe_init_routing_v2"])
+@pytest.mark.parametrize("name", ["gemma_rms_norm", "grouped_matmul", "moe_init_routing_v2"])
 def test_where_the_vendor_has_no_derivative_backward_warns_and_passes_nothing_on(name):
     x, *others = CASES[name].on_device()
     result = tensors_in(CASES[name].op(x.requires_grad_(), *others))[0]

@@ -251,3 +251,14 @@ def test_a_weight_in_nz_tiles_is_tiled_by_hand_or_by_a_cast(monkeypatch):
         for each in (weight.npu(), by_hand, by_cast)
     )
     assert all(torch.equal(each, plain) for each in tiled)
+
+
+@pytest.mark.parametrize("with_offset", [False, True])
+def test_ifmr_finds_the_grid_that_the_data_lies_on(with_offset):
+    levels = torch.arange(-55, 201) if with_offset else torch.arange(-127, 128)
+    data = levels / 8
+    cumulative = data.histc(256 if with_offset else 254).cumsum(0).int()
+    tensors = (each.npu() for each in (data, data[:1], data[-1:], cumulative))
+    scale, offset = torch_npu.npu_ifmr(*tensors, 1.0, 1.0, 0.7, 1.3, 0.001, with_offset)
+    assert scale.item() == pytest.approx(1 / 8, rel=1e-3)
+    assert offset.item() == (-73 if with_offset else 0)

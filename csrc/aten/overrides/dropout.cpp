@@ -1,23 +1,19 @@
 // The card's dropout returns its mask as bits. Autograd still saves PyTorch's mask of bools.
 // Source: Ascend/op-plugin, op_plugin/ops/opapi/NativeDropoutKernelNpuOpApi.cpp.
 
-#include <ATen/ops/arange.h>
-#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/ones_like.h>
-#include <ATen/ops/pow.h>
+
+#include <climits>
 
 #include "aten/overrides/override.h"
 #include "aten/register.h"
 #include "rules/check_depth.h"
+#include "rules/dropout_mask.h"
 #include "runtime/findings/limits.h"
 
 namespace foothill::aten {
 namespace {
-
-constexpr std::int64_t kBitsInByte = 8;
-/// The mask's length is rounded up to this many bits.
-constexpr std::int64_t kMaskBlockBits = 128;
 
 /// `native_dropout` takes no generator, so the CPU's kernel would draw from the CPU's.
 void draw_dropout(const c10::OperatorHandle& /*op*/, Stack* stack) {
@@ -36,30 +32,6 @@ void draw_dropout(const c10::OperatorHandle& /*op*/, Stack* stack) {
   torch::jit::push(*stack, input.mul(mask).mul_(p == 1 ? 0 : 1 / (1 - p)), mask);
 }
 
-at::Tensor bit_values(const at::Tensor& like) {
-  return at::pow(2, at::arange(kBitsInByte, like.options().dtype(at::kInt))).to(at::kByte);
-}
-
-at::Tensor packed_bits(const at::Tensor& mask) {
-  const rules::CheckDepthScope unchecked(rules::CheckDepth::kExempt);
-  const c10::SymInt count = mask.sym_numel();
-  const c10::SymInt padded = (count + (kMaskBlockBits - 1)) / kMaskBlockBits * kMaskBlockBits;
-  return at::constant_pad_nd_symint(mask.flatten().to(at::kByte), {0, padded - count})
-      .view_symint({padded / kBitsInByte, kBitsInByte})
-      .mul(bit_values(mask))
-      .sum(1, /*keepdim=*/false, at::kByte);
-}
-
-at::Tensor unpacked_bits(const at::Tensor& bits, const at::Tensor& like) {
-  const rules::CheckDepthScope unchecked(rules::CheckDepth::kExempt);
-  return bits.unsqueeze(1)
-      .bitwise_and(bit_values(bits))
-      .ne(0)
-      .flatten()
-      .narrow_symint(0, 0, like.sym_numel())
-      .view_symint(like.sym_sizes());
-}
-
 std::optional<Stack> with_packed_mask(const OverriddenCall& call) {
   const double p = call["p"].toDouble();
   if (!OverriddenCall::is_the_programs() || p == 0 || p == 1 ||
@@ -70,7 +42,7 @@ std::optional<Stack> with_packed_mask(const OverriddenCall& call) {
     return std::nullopt;
   }
   Stack results = call.usual();
-  results[1] = packed_bits(results[1].toTensor());
+  results[1] = rules::packed_bits(results[1].toTensor());
   return results;
 }
 
@@ -81,10 +53,10 @@ std::optional<Stack> taking_packed_mask(const OverriddenCall& call) {
     return std::nullopt;
   }
   const at::Tensor gradient = call.tensor("grad_output");
-  TORCH_CHECK(mask.sym_numel() * kBitsInByte >= gradient.sym_numel(),
+  TORCH_CHECK(mask.sym_numel() * CHAR_BIT >= gradient.sym_numel(),
               "native_dropout_backward: a uint8 mask holds one bit for each element, but it has ",
               mask.sym_numel(), " bytes for ", gradient.sym_numel(), " elements");
-  return call.usual({{"mask", unpacked_bits(mask, gradient)}});
+  return call.usual({{"mask", rules::unpacked_bits(mask, gradient)}});
 }
 
 }  // namespace

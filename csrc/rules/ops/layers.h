@@ -15,7 +15,8 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("baddbmm baddbmm.out baddbmm_").matmul(Matmul::kAdded).in_float32(),
     Op("addbmm addbmm.out addbmm_").in_float32(),
     Op("addmv addmv.out addmv_").matmul(Matmul::kAdded).mixes_floats().results_like("*"),
-    Op("_scaled_mm _scaled_mm_v2").check(float8_product_dtypes),
+    Op("_scaled_mm _scaled_mm_v2").check(float8_product),
+    Op("_scaled_grouped_mm _scaled_grouped_mm_v2").check(grouped_float8_product),
     Op("cdist _cdist_forward").in_float32(),
 
     Op("convolution _convolution")
@@ -31,11 +32,18 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("embedding_dense_backward").in_float32(),
 
     Op("native_group_norm").check(positive_epsilon),
+    Op("native_group_norm_backward").check(few_enough_channels),
+    Op("linalg_cholesky linalg_cholesky.out").check(at_most_8192_rows),
+    Op("linalg_solve_triangular linalg_solve_triangular.out triangular_solve triangular_solve.X")
+        .check(unit_diagonal_in_float32),
     Op("native_layer_norm")
         .corrects_meta(statistics_as_on_cpu)
         .in_float32_with_statistics()
         .results_like("input - -"),
     Op("native_layer_norm_backward").in_float32_with_statistics().results_like("input weight bias"),
+    Op("native_batch_norm_backward")
+        .in_float32_with_statistics()
+        .results_like("input weight weight"),
     Op("native_batch_norm native_batch_norm.out _native_batch_norm_legit")
         .keeps_format()
         .corrects_meta(statistics_as_on_cpu)

@@ -276,6 +276,13 @@ void begin_use(const void* data, c10::Stream stream) {
   }
 }
 
+void forget_use(const void* data, c10::Stream stream) {
+  const Lock lock;
+  if (Block* block = find_block(data)) {
+    memory_of(*block).held().forget_use(block, stream);
+  }
+}
+
 void end_use(const void* data, c10::Stream stream) {
   const Lock lock;
   if (Block* block = find_block(data)) {

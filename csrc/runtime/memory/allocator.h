@@ -24,6 +24,8 @@ void resize_storage(c10::StorageImpl& storage, std::size_t bytes);
 /// As `record_stream`, for the block that starts at `data`, until as many calls of `end_use`.
 void begin_use(const void* data, c10::Stream stream);
 void end_use(const void* data, c10::Stream stream);
+/// Undoes `record_stream`.
+void forget_use(const void* data, c10::Stream stream);
 
 /// The device whose memory `data` points into. Throws if there is none.
 c10::DeviceIndex device_of(const void* data);

@@ -22,6 +22,13 @@ class HeldBlocks {
  public:
   void record_use(Key block, c10::Stream stream) { use(block, stream).recorded = true; }
 
+  /// Undoes `record_use`.
+  void forget_use(Key block, c10::Stream stream) {
+    use(block, stream).recorded = false;
+    begin_use(block, stream);
+    end_use(block, stream);
+  }
+
   /// Like `record_use`, until the matching `end_use`.
   void begin_use(Key block, c10::Stream stream) { ++use(block, stream).open; }
 

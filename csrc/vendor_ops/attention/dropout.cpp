@@ -4,6 +4,7 @@
 
 #include <c10/util/accumulate.h>
 
+#include "rules/dropout_mask.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
 
@@ -11,7 +12,7 @@ namespace foothill::vendor_ops {
 namespace {
 
 std::int64_t mask_bytes(const Arguments& args) {
-  return (c10::multiply_integers(args.integers("size")) + 127) / 128 * 16;
+  return rules::mask_bytes(c10::multiply_integers(args.integers("size"))).expect_int();
 }
 
 Tensors draw_mask(const Arguments& args) {

@@ -41,8 +41,6 @@ void validate_seeded_attention(Arguments& args) {
   const AttentionParams params(args);
   validate_attention_params(args, params);
   if (const at::Tensor mask = args.tensor("dropout_mask"); mask.defined() && has_dropout(args)) {
-    not_implemented_if(args, args.text("input_layout") == "TND" && params.sequences.size() > 1,
-                       "dropout_mask for several packed sequences");
     require_dtype(args, "dropout_mask", {at::kByte});
     require(args, 8 * mask.numel() >= params.score_count(),
             "dropout_mask should have a bit for each of the ", params.score_count(),

@@ -137,6 +137,7 @@ void AttentionParams::split_heads(const Arguments& args) {
 }
 
 void AttentionParams::find_sequences(const Arguments& args) {
+  std::int64_t scores = 0;
   const auto add = [&](std::int64_t batch, std::int64_t first_query, std::int64_t first_key,
                        std::int64_t queries, std::int64_t keys) {
     sequences.push_back({
@@ -146,10 +147,12 @@ void AttentionParams::find_sequences(const Arguments& args) {
         .first_key = first_key,
         .queries = queries,
         .keys = keys,
+        .first_score = scores,
         .from = -kUnbounded,
         .to = kUnbounded,
         .prefix = 0,
     });
+    scores += queries * keys;
     max_queries = std::max(max_queries, queries);
     max_keys = std::max(max_keys, keys);
   };

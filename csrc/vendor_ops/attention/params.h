@@ -34,6 +34,8 @@ struct Sequence {
   std::int64_t first_key;
   std::int64_t queries;
   std::int64_t keys;
+  /// How many scores one head has in the sequences before it.
+  std::int64_t first_score;
   /// Query i may see key j if `i + from <= j <= i + to`, or `j < prefix`.
   std::int64_t from;
   std::int64_t to;

@@ -164,12 +164,11 @@ class Tiling {
     at::Tensor factors = query.new_empty({tile.heads.count, tile.queries.count, tile.keys.count});
     for_each_row(factors, [&](std::int64_t row, auto elements) {
       const Sequence& sequence = tile.sequence;
-      const std::int64_t head =
-          (sequence.batch * params.heads) + tile.heads.first + (row / tile.queries.count);
-      const std::int64_t token =
-          sequence.first_query + tile.queries.first + (row % tile.queries.count);
-      std::int64_t position =
-          (((head * query.size(2)) + token) * params.max_keys) + tile.keys.first;
+      const std::int64_t head = tile.heads.first + (row / tile.queries.count);
+      const std::int64_t token = tile.queries.first + (row % tile.queries.count);
+      std::int64_t position = (sequence.first_score * params.heads) +
+                              (((head * sequence.queries) + token) * sequence.keys) +
+                              tile.keys.first;
       DropoutBits drawn(seed_, offset_, keep_prob_, position);
       for (auto& factor : elements) {
         factor = (given_bits_.defined() ? given_bit(position++) : drawn.next()) ? 1 : 0;

@@ -53,7 +53,7 @@ void define_attention_formulas() {
                 "float scale_value=1.0, str input_layout='BSH', int num_key_value_heads=0, "
                 "int block_size=0, int inner_precise=1) -> Tensor",
       .doc = "Attention for one new token of each request. The lengths are those of the keys.",
-      .composite = formula<attend_one_token>,
+      .formula = attend_one_token,
   });
   define({
       .schema = "npu_ring_attention_update(Tensor prev_attn_out, Tensor prev_softmax_max, "
@@ -61,7 +61,7 @@ void define_attention_formulas() {
                 "Tensor cur_softmax_sum, *, Tensor? actual_seq_qlen=None, str input_layout='SBH', "
                 "str input_softmax_layout='') -> (Tensor, Tensor, Tensor)",
       .doc = "The output, maximum and sum of attention over two sets of keys, from those of each.",
-      .composite = formula<merge_two_attentions>,
+      .formula = merge_two_attentions,
   });
 }
 

@@ -2,6 +2,8 @@
 // Sources: Ascend/op-plugin, op_plugin/ops/aclops, and the values in
 // test/test_base_ops/test_iou.py.
 
+#include <numbers>
+
 #include "vendor_ops/framework/formula.h"
 
 namespace foothill::vendor_ops {
@@ -31,7 +33,6 @@ Boxes boxes_in(const at::Tensor& rows, bool are_centred) {
 }
 
 /// The kernel widens each box a little, so that one without an area divides nothing by zero.
-template <int Variant>
 Stack overlap_of_each_pair(const Arguments& args) {
   constexpr double kMargin = 0.01;
   require_rank(args, "bboxes", 2);
@@ -45,22 +46,55 @@ Stack overlap_of_each_pair(const Arguments& args) {
   return {like(args, "bboxes", shared.div(whole))};
 }
 
-template <bool ByDistance>
-Stack penalized_overlap(const Arguments& args) {
-  constexpr double kTiny = 1e-9;
-  not_implemented_if(args, args.flag("is_cross") || args.integer("mode") != 0, "is_cross and mode");
-  require(args, args.tensor("self").dim() == 2 && args.tensor("self").sym_size(0) == 4,
-          "self should have shape [4, n]");
-  const Boxes found = boxes_in(args.tensor("self"), args.flag("trans"));
-  const Boxes truth = boxes_in(args.tensor("gtboxes"), args.flag("trans"));
-  const at::Tensor shared = found.common(truth).area();
-  const at::Tensor joined = found.area().add(truth.area()).sub(shared).add(kTiny);
-  const Boxes hull = found.around(truth);
-  const at::Tensor gap = found.low.add(found.high).sub(truth.low).sub(truth.high).div(2);
-  const at::Tensor penalty =
-      ByDistance ? gap.square().sum(0).div(hull.high.sub(hull.low).square().sum(0).add(kTiny))
-                 : hull.area().sub(joined).div(hull.area());
-  return {like(args, "self", shared.div(joined).sub(penalty)).unsqueeze(ByDistance ? 0 : 1)};
+/// What the generalized, the distance and the complete intersection over union are made of.
+struct MatchedBoxes {
+  static constexpr double kTiny = 1e-9;
+
+  explicit MatchedBoxes(const Arguments& args) {
+    not_implemented_if(args, args.flag("is_cross"), "is_cross");
+    require(args, args.tensor("self").dim() == 2 && args.tensor("self").sym_size(0) == 4,
+            "self should have shape [4, n]");
+    found = boxes_in(args.tensor("self"), args.flag("trans"));
+    truth = boxes_in(args.tensor("gtboxes"), args.flag("trans"));
+    hull = found.around(truth);
+    const at::Tensor shared = found.common(truth).area();
+    joined = found.area().add(truth.area()).sub(shared).add(kTiny);
+    overlap = shared.div(args.integer("mode") == 1 ? truth.area().add(kTiny) : joined);
+  }
+
+  /// The overlap, less the squared distance of the centres over the hull's squared diagonal.
+  at::Tensor less_distance() const {
+    const at::Tensor gap = found.low.add(found.high).sub(truth.low).sub(truth.high).div(2);
+    return overlap.sub(gap.square().sum(0).div(hull.high.sub(hull.low).square().sum(0).add(kTiny)));
+  }
+
+  Boxes found, truth, hull;
+  at::Tensor joined, overlap;
+};
+
+Stack generalized_overlap(const Arguments& args) {
+  const MatchedBoxes boxes(args);
+  const at::Tensor empty = boxes.hull.area().sub(boxes.joined).div(boxes.hull.area());
+  return {like(args, "self", boxes.overlap.sub(empty)).unsqueeze(1)};
+}
+
+Stack distance_overlap(const Arguments& args) {
+  return {like(args, "self", MatchedBoxes(args).less_distance()).unsqueeze(0)};
+}
+
+Stack complete_overlap(const Arguments& args) {
+  const MatchedBoxes boxes(args);
+  // Source: hicann/ops-cv, aclnn_ciou.cpp.
+  limit(args, !runs_on(only_950()) || boxes.overlap.sym_size(0) % 1024 == 0,
+        "the second dim of inputs should be a multiple of 1024.");
+  const auto slant = [](const Boxes& each) {
+    const at::Tensor size = each.high.sub(each.low);
+    return size[0].div(size[1].add(MatchedBoxes::kTiny)).atan();
+  };
+  const at::Tensor unlike =
+      slant(boxes.truth).sub(slant(boxes.found)).mul(2 / std::numbers::pi).square();
+  const at::Tensor weight = unlike.div(unlike.sub(boxes.overlap).add(1 + 1e-7)).detach();
+  return {like(args, "self", boxes.less_distance().sub(unlike.mul(weight))).unsqueeze(0)};
 }
 
 void define_box_overlaps() {
@@ -70,22 +104,28 @@ void define_box_overlaps() {
   define({
       .schema = c10::str("npu_iou", pairs),
       .doc = "Intersection over union, or over `gtboxes` in mode 1, for each pair of boxes.",
-      .composite = formula<overlap_of_each_pair<0>>,
+      .formula = overlap_of_each_pair,
   });
   define({
       .schema = c10::str("npu_ptiou", pairs),
       .doc = "As `npu_iou`.",
-      .composite = formula<overlap_of_each_pair<1>>,
+      .formula = overlap_of_each_pair,
   });
   define({
       .schema = c10::str("npu_giou", matched),
       .doc = "The generalized intersection over union of matched boxes, as a column.",
-      .composite = formula<penalized_overlap<false>>,
+      .formula = generalized_overlap,
   });
   define({
       .schema = c10::str("npu_diou", matched),
       .doc = "The distance intersection over union of matched boxes, as a row.",
-      .composite = formula<penalized_overlap<true>>,
+      .formula = distance_overlap,
+  });
+  define({
+      .schema = "npu_ciou(Tensor self, Tensor gtboxes, bool trans=False, bool is_cross=True, "
+                "int mode=0, bool atan_sub_flag=False) -> Tensor",
+      .doc = "`npu_diou`, less a term for unlike proportions.",
+      .formula = complete_overlap,
   });
 }
 

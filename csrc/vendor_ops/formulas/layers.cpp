@@ -3,10 +3,12 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/embedding.h>
 #include <ATen/ops/gelu.h>
+#include <ATen/ops/native_dropout.h>
 #include <ATen/ops/silu.h>
 
 #include <numeric>
 
+#include "rules/dropout_mask.h"
 #include "vendor_ops/framework/formula.h"
 
 namespace foothill::vendor_ops {
@@ -105,23 +107,47 @@ Stack prefetch(const Arguments& args) {
   return {};
 }
 
+Stack fused_matmul(const Arguments& args) {
+  require_one_of(args, "fused_op_type",
+                 {"", "add", "mul", "relu", "gelu_erf", "gelu_tanh", "16cast32"});
+  const std::string& step = args.text("fused_op_type");
+  at::Tensor y = upcast(args.tensor("x1")).matmul(upcast(args.tensor("x2")));
+  y = args["bias"].isNone() ? y : y.add(args.tensor("bias"));
+  if (step == "add" || step == "mul") {
+    require(args, !args["x3"].isNone(), "fused_op_type='", step, "' needs x3");
+    y = like(args, "x1", y);
+    y = step == "add" ? y.add(args.tensor("x3")) : y.mul(args.tensor("x3"));
+  } else if (step.starts_with("gelu")) {
+    y = at::gelu(y, step == "gelu_erf" ? "none" : "tanh");
+  }
+  return {step == "16cast32" ? y : like(args, "x1", step == "relu" ? y.relu() : y)};
+}
+
+Stack dropout_of_softmax(const Arguments& args) {
+  const at::Tensor softmax = args.tensor("x1")
+                                 .add(args.tensor("self"), args["alpha"].toScalar())
+                                 .softmax(args.integer("dim"));
+  const auto [dropped, kept] = at::native_dropout(softmax, args.number("prob"), /*train=*/true);
+  return {rules::packed_bits(kept), softmax, dropped};
+}
+
 void define_layer_formulas() {
   define({
       .schema = "npu_gelu_mul(Tensor input, *, str approximate='none') -> Tensor",
       .doc = "`gelu` of the first half of each row, times the second.",
-      .composite = formula<gelu_times_other_half>,
+      .formula = gelu_times_other_half,
   });
   define({
       .schema = "npu_gather_sparse_index(Tensor input, Tensor index) -> Tensor",
       .doc = "The rows of `input` at `index`.",
-      .composite = formula<rows_at>,
+      .formula = rows_at,
   });
   define({
       .schema =
           "npu_masked_softmax_with_rel_pos_bias(Tensor x, Tensor? atten_mask, "
           "Tensor relative_pos_bias, float scale_value=1.0, int inner_precision_mode=0) -> Tensor",
       .doc = "`softmax(scale_value·x + atten_mask + relative_pos_bias)`, as in Swin Transformer.",
-      .composite = formula<softmax_with_position_bias>,
+      .formula = softmax_with_position_bias,
   });
   define({
       .schema =
@@ -134,12 +160,25 @@ void define_layer_formulas() {
       .doc = "Two products with an activation between them, for one expert or several. The weights "
              "may "
              "be int8, and `x` may not.",
-      .composite = formula<feed_forward>,
+      .formula = feed_forward,
   });
   define({
       .schema = "npu_prefetch(Tensor self, Tensor? dependency, int max_size, int offset=0) -> ()",
       .doc = "Loads a tensor into the card's cache, which changes nothing here.",
-      .composite = formula<prefetch>,
+      .formula = prefetch,
+  });
+  define({
+      .schema = "npu_fused_matmul(Tensor x1, Tensor x2, *, Tensor? bias=None, Tensor? x3=None, "
+                "str fused_op_type='') -> Tensor",
+      .doc = "`x1 @ x2 + bias`, then an activation, or a sum or product with `x3`.",
+      .chips = only_950(),
+      .formula = fused_matmul,
+  });
+  define({
+      .schema = "npu_dropout_with_add_softmax(Tensor self, Tensor x1, Scalar alpha, float prob, "
+                "int dim) -> (Tensor, Tensor, Tensor)",
+      .doc = "The bits of a dropout mask, the softmax of `alpha * self + x1`, and its dropout.",
+      .formula = dropout_of_softmax,
   });
 }
 

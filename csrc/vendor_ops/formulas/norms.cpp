@@ -68,9 +68,23 @@ Stack add_rms_norm_v2(const Arguments& args) {
   return {results[0]};
 }
 
+/// `mean` and `invstd` are really each rank's `channel_sums`.
+Stack statistics_of_ranks(const Arguments& args) {
+  const at::Tensor count = upcast(args.tensor("counts")).sum();
+  const at::Tensor mean = upcast(args.tensor("mean")).sum(0).div(count);
+  const at::Tensor variance = upcast(args.tensor("invstd")).sum(0).div(count).sub(mean.square());
+  for (const auto& [name, now] :
+       {std::pair("running_mean", mean), std::pair("running_var", variance)}) {
+    if (const at::Tensor running = args.tensor(name); running.defined()) {
+      running.detach().copy_(upcast(running).lerp(now, args.number("momentum")).detach());
+    }
+  }
+  return {like(args, "mean", mean), like(args, "mean", variance.add(args.number("eps")).rsqrt())};
+}
+
 Stack channel_sums(const Arguments& args) {
   const at::Tensor input = upcast(args.tensor("input"));
-  require(args, input.dim() > 1, "input should have a batch and channels");
+  require(args, input.dim() > 1, "The dim input tensor [self] must more than 1.");
   return {input.sum(dims_but(input, 1)), input.square().sum(dims_but(input, 1))};
 }
 
@@ -98,42 +112,50 @@ void define_norm_formulas() {
       .schema = "npu_deep_norm(Tensor x, Tensor gx, Tensor beta, Tensor gamma, float alpha=0.3, "
                 "float epsilon=1e-06) -> (Tensor, Tensor, Tensor)",
       .doc = "The mean, `rstd` and layer norm of `alpha·x + gx`.",
-      .composite = formula<deep_norm>,
+      .formula = deep_norm,
   });
   define({
       .schema = "npu_group_norm_silu(Tensor input, Tensor? weight, Tensor? bias, int group, "
                 "float eps=1e-05) -> (Tensor, Tensor, Tensor)",
       .doc = "`silu` of a group norm, and each group's mean and `rstd`.",
-      .composite = formula<group_norm_silu>,
+      .formula = group_norm_silu,
   });
   define({
       .schema = "npu_group_norm_swish(Tensor input, int num_groups, Tensor weight, Tensor bias, "
                 "float? eps=1e-05, float? swish_scale=1.0) -> (Tensor, Tensor, Tensor)",
       .doc = "`y·sigmoid(swish_scale·y)` of a group norm, and each group's mean and `rstd`.",
-      .composite = formula<group_norm_swish>,
+      .formula = group_norm_swish,
   });
   define({
       .schema = "npu_add_rms_norm_v2(Tensor(a!) x1, Tensor(b!) x2, Tensor gamma, "
                 "float epsilon=1e-06) -> Tensor",
       .doc = "`npu_add_rms_norm` in place: `x1` gets the norm and `x2` the sum. Returns `rstd`.",
-      .composite = formula<add_rms_norm_v2>,
+      .formula = add_rms_norm_v2,
   });
   define({
       .schema = "npu_add_rms_norm_v2_functional(Tensor x1, Tensor x2, Tensor gamma, "
                 "float epsilon=1e-06) -> (Tensor, Tensor, Tensor)",
       .doc = "`rstd`, the norm and the sum of `npu_add_rms_norm`.",
-      .composite = formula<add_rms_norm_v2_functional>,
+      .formula = add_rms_norm_v2_functional,
   });
   define({
       .schema = "batch_norm_reduce(Tensor input, float eps) -> (Tensor, Tensor)",
       .doc = "Each channel's sum, and its sum of squares, in float32.",
-      .composite = formula<channel_sums>,
+      .formula = channel_sums,
   });
   define({
       .schema = "npu_renorm_backward(Tensor grad, Tensor self, Scalar p, int dim, Scalar maxnorm) "
                 "-> Tensor",
       .doc = "The gradient of `renorm`.",
-      .composite = formula<renorm_backward>,
+      .formula = renorm_backward,
+  });
+  define({
+      .schema = "batch_norm_gather_stats_update(Tensor input, Tensor mean, Tensor invstd, "
+                "Tensor? running_mean, Tensor? running_var, float momentum, float eps, "
+                "Tensor counts) -> (Tensor, Tensor)",
+      .doc =
+          "The mean and `invstd` over all ranks' `batch_norm_reduce`. It updates the running ones.",
+      .formula = statistics_of_ranks,
   });
 }
 

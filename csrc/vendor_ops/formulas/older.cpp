@@ -178,51 +178,57 @@ Stack clear_status(const Arguments& args) {
 }
 
 void define_older_names() {
-  const auto add = [](const char* schema, const char* doc, Stack (*composite)(const Arguments&)) {
-    define({.schema = schema, .doc = doc, .composite = composite});
+  const auto add = [](const char* schema, const char* doc, Formula function) {
+    define({.schema = schema, .doc = doc, .formula = function});
   };
   add("npu_slice(Tensor self, int[] offsets, int[] size) -> Tensor",
-      "A copy of the box that starts at `offsets`.", formula<slice_box>);
+      "A copy of the box that starts at `offsets`.", slice_box);
   add("npu_indexing(Tensor self, int[] begin, int[] end, int[] strides, int begin_mask=0, "
       "int end_mask=0, int ellipsis_mask=0, int new_axis_mask=0, int shrink_axis_mask=0) -> Tensor",
       "A copy of `self[begin:end:strides]`, with the masks of TensorFlow's `strided_slice`.",
-      formula<strided_slice>);
+      strided_slice);
+  add("npu_slice.out(Tensor self, int[] offsets, int[] size, *, Tensor(a!) out) -> Tensor(a!)", "",
+      into_out<slice_box>);
+  add("npu_indexing.out(Tensor self, int[] begin, int[] end, int[] strides, int begin_mask=0, "
+      "int end_mask=0, int ellipsis_mask=0, int new_axis_mask=0, int shrink_axis_mask=0, *, "
+      "Tensor(a!) out) -> Tensor(a!)",
+      "", into_out<strided_slice>);
   add("npu_one_hot(Tensor self, int num_classes=-1, int depth=1, Scalar on_value=1, "
       "Scalar off_value=0) -> Tensor",
-      "One-hot rows of length `depth`, in float32. `num_classes` is their axis.", formula<one_hot>);
+      "One-hot rows of length `depth`, in float32. `num_classes` is their axis.", one_hot);
   add("npu_linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
-      "`F.linear` of a matrix.", formula<linear>);
+      "`F.linear` of a matrix.", linear);
   add("npu_bmmV2(Tensor self, Tensor mat2, int[] output_sizes) -> Tensor", "`matmul`.",
-      formula<batched_product>);
+      batched_product);
   add("npu_confusion_transpose(Tensor self, int[] perm, int[] shape, bool transpose_first) -> "
       "Tensor",
-      "`permute` and `reshape`, in either order.", formula<reshape_and_permute>);
+      "`permute` and `reshape`, in either order.", reshape_and_permute);
   add("npu_transpose(Tensor self, int[] perm, bool require_contiguous=True) -> Tensor",
-      "A contiguous copy of `permute`.", formula<permuted>);
+      "A contiguous copy of `permute`.", permuted);
   add("npu_broadcast(Tensor self, int[] size) -> Tensor", "A contiguous copy of `expand`.",
-      formula<expanded>);
+      expanded);
   add("npu_pad(Tensor input, int[] paddings) -> Tensor",
-      "Pads with zeros, before and after each dimension in turn.", formula<pad_with_zeros>);
+      "Pads with zeros, before and after each dimension in turn.", pad_with_zeros);
   add("npu_max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
-      "`max`, with int32 indices.", formula<extreme<true>>);
+      "`max`, with int32 indices.", extreme<true>);
   add("npu_min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
-      "`min`, with int32 indices.", formula<extreme<false>>);
+      "`min`, with int32 indices.", extreme<false>);
   add("npu_sort_v2(Tensor self, int dim=-1, bool descending=False) -> Tensor",
-      "The values of `sort`.", formula<sorted_values>);
-  add("npu_silu(Tensor self) -> Tensor", "`F.silu`.", formula<activated<at::silu>>);
-  add("npu_silu_(Tensor(a!) self) -> Tensor(a!)", "`F.silu`, in place.", formula<silu_in_place>);
-  add("npu_mish(Tensor self) -> Tensor", "`F.mish`.", formula<activated<at::mish>>);
+      "The values of `sort`.", sorted_values);
+  add("npu_silu(Tensor self) -> Tensor", "`F.silu`.", activated<at::silu>);
+  add("npu_silu_(Tensor(a!) self) -> Tensor(a!)", "`F.silu`, in place.", silu_in_place);
+  add("npu_mish(Tensor self) -> Tensor", "`F.mish`.", activated<at::mish>);
   add("npu_layer_norm_eval(Tensor input, int[] normalized_shape, Tensor? weight=None, "
       "Tensor? bias=None, float eps=1e-05) -> Tensor",
-      "`F.layer_norm`.", formula<layer_norm>);
+      "`F.layer_norm`.", layer_norm);
   add("npu_softmax_cross_entropy_with_logits(Tensor self, Tensor labels) -> Tensor",
-      "Each row's cross entropy against probabilities.", formula<soft_cross_entropy>);
+      "Each row's cross entropy against probabilities.", soft_cross_entropy);
   add("npu_alloc_float_status(Tensor self) -> Tensor", "Eight zeros, for the next two ops.",
-      formula<new_status>);
+      new_status);
   add("npu_get_float_status(Tensor self, int mode=0) -> Tensor",
-      "Ones if a chip that saturates has overflowed, and else zeros.", formula<read_status>);
+      "Ones if a chip that saturates has overflowed, and else zeros.", read_status);
   add("npu_clear_float_status(Tensor self, int mode=0) -> Tensor", "Clears that flag.",
-      formula<clear_status>);
+      clear_status);
 }
 
 const Registration kOlderNames(define_older_names);

@@ -99,33 +99,33 @@ void define_routing_formulas() {
                 "Tensor? skip2, Tensor? bias, Tensor? scales, Tensor expanded_src_to_dst_row, "
                 "Tensor? export_for_source_row, int? drop_pad_mode=0, int? k=1) -> Tensor",
       .doc = "For each token, `skip1 + skip2 + Σ scale·(row + bias)` over its experts.",
-      .composite = formula<combine_experts_rows>,
+      .formula = combine_experts_rows,
   });
   define({
       .schema = "npu_moe_compute_expert_tokens(Tensor sorted_expert_for_source_row, int "
                 "num_expert) -> Tensor",
       .doc = "Where each expert's rows end.",
-      .composite = formula<ends_of_experts>,
+      .formula = ends_of_experts,
   });
   define({
       .schema = "npu_moe_init_routing(Tensor x, Tensor row_idx, Tensor expert_idx, int active_num) "
                 "-> (Tensor, Tensor, Tensor)",
       .doc = "The rows sorted by expert, the place of each among them, and the sorted experts.",
-      .composite = formula<sort_rows_by_expert>,
+      .formula = sort_rows_by_expert,
   });
   define({
       .schema = "npu_moe_gating_top_k_softmax_v2(Tensor x, *, int k=1, Tensor? finished=None, "
                 "int? renorm=0, bool? output_softmax=False) -> (Tensor, Tensor, Tensor)",
       .doc = "The weights and numbers of the best `k` experts. With `renorm`, the softmax is of "
              "those alone.",
-      .composite = formula<top_k_and_softmax>,
+      .formula = top_k_and_softmax,
   });
   define({
       .schema =
           "npu_group_quant(Tensor x, Tensor scale, Tensor group_index, *, Tensor? offset=None, "
           "ScalarType? dst_dtype=None) -> Tensor",
       .doc = "`round(x·scale + offset)` in int8, with a row of `scale` for each group of rows.",
-      .composite = formula<quantize_groups>,
+      .formula = quantize_groups,
   });
 }
 

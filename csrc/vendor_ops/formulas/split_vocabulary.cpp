@@ -86,7 +86,7 @@ void define_split_vocabulary() {
           "a "
           "bit for each target that is elsewhere, the local targets, and the logits. The order of "
           "the bits may not be the card's.",
-      .composite = formula<local_max_and_sum>,
+      .formula = local_max_and_sum,
   });
   define({
       .schema =
@@ -94,7 +94,7 @@ void define_split_vocabulary() {
           "Tensor predicted_logits, *, float? label_smoothing=0.0, Tensor? input=None, "
           "Tensor? weight=None, Tensor? vocab_parallel_logits=None) -> (Tensor, Tensor)",
       .doc = "The loss from those, and the softmax if the logits are given.",
-      .composite = formula<loss_from_max_and_sum>,
+      .formula = loss_from_max_and_sum,
   });
   define({
       .schema =
@@ -103,7 +103,7 @@ void define_split_vocabulary() {
           "Tensor? logits_max=None, Tensor? sum_exp_logits=None, Tensor? softmax=None) "
           "-> (Tensor, Tensor)",
       .doc = "The gradients of that loss, for `input` and `weight`.",
-      .composite = formula<linear_loss_backward>,
+      .formula = linear_loss_backward,
   });
 }
 

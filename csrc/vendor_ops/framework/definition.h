@@ -38,6 +38,12 @@ inline Families a2_and_later() {
 inline Families a2_and_later_or_310p() {
   return {&chip::k310P, &chip::k910B, &chip::k910_93, &chip::k950};
 }
+inline Families only_950() {
+  return {&chip::k950};
+}
+
+/// Calls other ops, and returns all results.
+using Formula = Stack (*)(const Arguments&);
 
 /// How autograd gets an op's gradients: by calling a backward op.
 struct Derivative {
@@ -61,8 +67,8 @@ struct Derivative {
 /// row in docs/coverage.md all follow from this. As on a card, there is no kernel for the CPU. The
 /// kernels are boxed, which keeps the build short. docs/extending.md has an example.
 ///
-/// A definition has exactly one of `compute`, `collective` and `composite`. These, `infer` and
-/// `validate` never see None for an argument that the schema requires.
+/// A definition has exactly one of `compute`, `collective`, `composite` and `formula`. These,
+/// `infer` and `validate` never see None for an argument that the schema requires.
 struct Definition {
   /// As the vendor declares it. `Tensor(a!)` marks each argument that the op writes. An `.out`
   /// overload with several results ends in `Tensor(a!)[] out`, and returns those tensors.
@@ -90,7 +96,9 @@ struct Definition {
   Tensors (*collective)(const Arguments&) = nullptr;
   /// For an op that only calls other ops, which autograd and compilers see instead. It returns all
   /// results, and uses no field but `schema` and `doc`.
-  Stack (*composite)(const Arguments&) = nullptr;
+  Formula composite = nullptr;
+  /// The same, with `chips`, for an op that is one kernel on a card. See Note [Formulas].
+  Formula formula = nullptr;
 
   /// How many tensors each list among the results has. Needed only for more than one list.
   std::vector<std::size_t> (*list_lengths)(const Arguments&) = nullptr;
@@ -103,6 +111,8 @@ struct Definition {
   Shardings (*sharding)(const Arguments&) = nullptr;
   /// Without one, backward warns and passes no gradient on, as the vendor's does.
   std::optional<Derivative> derivative = std::nullopt;
+  /// Or it raises. Source: Ascend/op-plugin, op_plugin/ops/opapi/AutogradErrorFallback.cpp.
+  bool refuses_backward = false;
 
   /// Keeps compilers from merging two calls, or repeating one.
   bool is_random = false;

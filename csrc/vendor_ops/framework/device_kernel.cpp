@@ -77,23 +77,6 @@ bool is_bfloat16(const c10::IValue& value) {
          value.toTensor().scalar_type() == at::kBFloat16;
 }
 
-/// The limits that every op has: the chip must have the op, and bfloat16 if that is used.
-void limit_to_chip(const Definition& definition, const Arguments& args) {
-  if (!runtime::limits::enforced()) {
-    return;
-  }
-  const chip::Chip& chip = runtime::current_chip();
-  limit(args, definition.chips.empty() || runs_on(definition.chips), "this op is not supported on ",
-        chip.name, ".");
-  if (!chip.family->has_bfloat16) {
-    for (std::size_t index = 0; index < args.values().size(); ++index) {
-      limit(args, !is_bfloat16(args.values()[index]), "Tensor ",
-            args.schema().arguments()[index].name(), " not implemented for DT_BFLOAT16 on ",
-            chip.name, ".");
-    }
-  }
-}
-
 /// The tensors that a call is about to write.
 Tensors written_tensors(const rules::OpInfo& info, std::span<const c10::IValue> values) {
   Tensors written;
@@ -152,6 +135,22 @@ class DeviceKernel final : public c10::OperatorKernel {
 };
 
 }  // namespace
+
+void limit_to_chip(const Definition& definition, const Arguments& args) {
+  if (!runtime::limits::enforced()) {
+    return;
+  }
+  const chip::Chip& chip = runtime::current_chip();
+  limit(args, definition.chips.empty() || runs_on(definition.chips), "this op is not supported on ",
+        chip.name, ".");
+  if (!chip.family->has_bfloat16) {
+    for (std::size_t index = 0; index < args.values().size(); ++index) {
+      limit(args, !is_bfloat16(args.values()[index]), "Tensor ",
+            args.schema().arguments()[index].name(), " not implemented for DT_BFLOAT16 on ",
+            chip.name, ".");
+    }
+  }
+}
 
 c10::BoxedKernel device_kernel(const RegisteredOp& op) {
   return c10::BoxedKernel::makeFromFunctor(std::make_unique<DeviceKernel>(op));

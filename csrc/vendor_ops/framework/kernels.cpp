@@ -19,17 +19,6 @@ bool is_none(const c10::IValue& value) {
   return value.isNone() || (value.isTensor() && !value.toTensor().defined());
 }
 
-void refuse_none(const Arguments& args) {
-  const std::vector<c10::Argument>& declared = args.schema().arguments();
-  for (std::size_t index = 0; index < declared.size(); ++index) {
-    const c10::IValue& value = args.values()[index];
-    require(args, !is_none(value) || declared[index].type()->kind() == c10::TypeKind::OptionalType,
-            declared[index].name(), " is required, but got None");
-    require(args, !value.isTensorList() || std::ranges::none_of(value.toListRef(), is_none),
-            declared[index].name(), " should hold only tensors, but one is None");
-  }
-}
-
 using KernelBody = void (*)(const RegisteredOp&, const c10::OperatorHandle&, c10::DispatchKeySet,
                             const Arguments&, Stack&);
 
@@ -99,6 +88,17 @@ void run_composite(const RegisteredOp& op, const c10::OperatorHandle& /*handle*/
 }
 
 }  // namespace
+
+void refuse_none(const Arguments& args) {
+  const std::vector<c10::Argument>& declared = args.schema().arguments();
+  for (std::size_t index = 0; index < declared.size(); ++index) {
+    const c10::IValue& value = args.values()[index];
+    require(args, !is_none(value) || declared[index].type()->kind() == c10::TypeKind::OptionalType,
+            declared[index].name(), " is required, but got None");
+    require(args, !value.isTensorList() || std::ranges::none_of(value.toListRef(), is_none),
+            declared[index].name(), " should hold only tensors, but one is None");
+  }
+}
 
 c10::BoxedKernel none_check_kernel(const RegisteredOp& op) {
   return function_kernel(op, check_and_redispatch);

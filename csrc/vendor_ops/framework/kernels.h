@@ -13,7 +13,13 @@ c10::BoxedKernel device_kernel(const RegisteredOp& op);
 c10::BoxedKernel meta_kernel(const RegisteredOp& op);
 /// Calls the definition's `composite`, or the inner op of Note [Returned arguments].
 c10::BoxedKernel composite_kernel(const RegisteredOp& op);
+c10::BoxedKernel formula_kernel(const RegisteredOp& op);
 c10::BoxedKernel autograd_kernel(const Derivative& derivative);
+
+/// Throws if an argument that the schema requires is None.
+void refuse_none(const Arguments& args);
+/// The limits that every op has: the chip must have the op, and bfloat16 if that is used.
+void limit_to_chip(const Definition& definition, const Arguments& args);
 
 /// Whether the op takes its results as one list, `out=[a, b]`, which is how torch_npu registers an
 /// `.out` overload with several.

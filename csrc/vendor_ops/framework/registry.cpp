@@ -1,6 +1,7 @@
 #include "vendor_ops/framework/registry.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
 
 #include <algorithm>
@@ -68,6 +69,10 @@ void define_kernels(const RegisteredOp& op, const std::string& schema) {
   implement(op.kernel_name, c10::DispatchKey::Meta, meta_kernel(op));
   if (const auto& derivative = op.definition.derivative) {
     implement(op.kernel_name, c10::DispatchKey::Autograd, autograd_kernel(*derivative));
+  } else if (op.definition.refuses_backward) {
+    npu_library().impl(c10::toString(op.kernel_name).c_str(),
+                       torch::dispatch(c10::DispatchKey::AutogradPrivateUse1,
+                                       torch::autograd::autogradNotImplementedFallback()));
   }
 }
 
@@ -77,13 +82,13 @@ void define(Definition definition) {
   const std::string text = "npu::" + definition.schema;
   const c10::FunctionSchema schema = torch::schema(text.c_str());
   const std::array given = {definition.compute != nullptr, definition.collective != nullptr,
-                            definition.composite != nullptr};
+                            definition.composite != nullptr, definition.formula != nullptr};
   TORCH_CHECK(std::ranges::count(given, true) == 1, schema.name(),
-              " needs exactly one of compute, collective and composite");
+              " needs exactly one of compute, collective, composite and formula");
   RegisteredOp& op = registry().emplace_back(RegisteredOp{.definition = std::move(definition),
                                                           .name = schema.operator_name(),
                                                           .kernel_name = schema.operator_name()});
-  if (op.definition.composite == nullptr) {
+  if (op.has_kernels()) {
     if (std::ranges::none_of(schema.returns(), &c10::Argument::alias_info) &&
         !returns_out_list(schema)) {
       define_kernels(op, text);
@@ -94,7 +99,8 @@ void define(Definition definition) {
     define_kernels(op, c10::toString(inner));
   }
   npu_library().def(text.c_str());
-  implement(op.name, c10::DispatchKey::CompositeImplicitAutograd, composite_kernel(op));
+  implement(op.name, c10::DispatchKey::CompositeImplicitAutograd,
+            op.definition.formula != nullptr ? formula_kernel(op) : composite_kernel(op));
 }
 
 Registration::Registration(void (*define_ops)()) noexcept {

@@ -9,6 +9,11 @@ namespace foothill::vendor_ops {
 
 /// A definition that PyTorch knows. It lives for ever.
 struct RegisteredOp {
+  /// False for an op that only calls others.
+  bool has_kernels() const {
+    return definition.composite == nullptr && definition.formula == nullptr;
+  }
+
   Definition definition;
   /// Such as "npu::npu_rms_norm". Errors, findings and `foothill.allow` use it.
   c10::OperatorName name;

@@ -145,7 +145,7 @@ void refuse_small_floats(const Arguments& args, const Tensors& operands,
   limit(args, !has_small_operand || runs_on({&chip::k950}),
         "only the Ascend 950 multiplies floats of 8 or 4 bits");
   not_implemented_if(args, has_small_operand || std::ranges::any_of(dtype_arguments, is_given),
-                     "floats of 8 or 4 bits, and the arguments that name an operand's dtype");
+                     "floats of 8 or 4 bits beside another type of operand");
 }
 
 at::Tensor pack_scale(const at::Tensor& scale, const at::Tensor& offset, bool rounds) {

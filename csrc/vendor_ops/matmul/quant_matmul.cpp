@@ -7,6 +7,7 @@
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/product.h"
+#include "vendor_ops/matmul/small_operand.h"
 #include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
@@ -20,8 +21,9 @@ Shape batched_product_shape(const Arguments& args, const at::Tensor& x, const at
   Shape shape(at::infer_size_symint(x.sym_sizes().slice(0, x.dim() - 2),
                                     weight.sym_sizes().slice(0, weight.dim() - 2)),
               dtype);
-  shape.sizes.push_back(x.sym_size(-2));
-  shape.sizes.push_back(unpacked_columns(weight));
+  const SmallOperand right(args, weight, "x2_dtype");
+  shape.sizes.push_back(SmallOperand(args, x, "x1_dtype").size(-2));
+  shape.sizes.push_back(right.is_small() ? right.size(-1) : unpacked_columns(weight));
   return shape;
 }
 
@@ -78,7 +80,30 @@ void limit_quant_matmul_dtypes(const Arguments& args) {
         "BFLOAT16");
 }
 
+SmallOperand small_operand(const Arguments& args, const std::string& name) {
+  return {args, args.tensor(name), name + "_dtype"};
+}
+
+bool has_small_floats(const Arguments& args) {
+  return small_operand(args, "x1").is_small() && small_operand(args, "x2").is_small();
+}
+
+void validate_small_matmul(const Arguments& args) {
+  limit(args, runs_on(only_950()), "only the Ascend 950 multiplies floats of 8 or 4 bits");
+  not_implemented_with(args, {"offset", "y_scale"});
+  const at::ScalarType out = quant_matmul_dtype(args);
+  not_implemented_if(args, out != at::kFloat && out != at::kHalf && out != at::kBFloat16,
+                     "a quantized result for floats of 8 or 4 bits");
+  require(args, small_operand(args, "x1").size(-1) == small_operand(args, "x2").size(-2),
+          "The k of x and weight should be equal, but their shapes are ", args.tensor("x1").sizes(),
+          " and ", args.tensor("x2").sizes());
+}
+
 void validate_quant_matmul(Arguments& args) {
+  if (has_small_floats(args)) {
+    validate_small_matmul(args);
+    return;
+  }
   const at::Tensor x = args.tensor("x1");
   const at::Tensor weight = args.tensor("x2");
   refuse_small_floats(args, {x, weight},
@@ -114,6 +139,10 @@ at::Tensor requantized(const at::Tensor& scaled, const at::Tensor& packed_scale)
 }
 
 Tensors quant_matmul(const Arguments& args) {
+  if (has_small_floats(args)) {
+    return {small_product(small_operand(args, "x1"), args.tensor("pertoken_scale"),
+                          small_operand(args, "x2"), args.tensor("scale"), args.tensor("bias"))};
+  }
   const at::ScalarType dtype = quant_matmul_dtype(args);
   at::Tensor scale = args.tensor("scale");
   // Note [Packed scales]: for these dtypes torch_npu packs the scale, which keeps 19 of its bits.

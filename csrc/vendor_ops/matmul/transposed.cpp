@@ -6,7 +6,6 @@
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/product.h"
-#include "vendor_ops/quant/ascend950.h"
 #include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
@@ -96,16 +95,22 @@ void define_transposed_matmul() {
       .validate = validate_transposed_matmul,
       .compute = transposed_matmul,
   });
-  define_for_ascend950(
-      "npu_transpose_quant_batchmatmul(Tensor x1, Tensor x2, int dtype, *, "
-      "Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, "
-      "int[]? group_sizes=None, int[]? perm_x1=None, int[]? perm_x2=None, "
-      "int[]? perm_y=None, int? batch_split_factor=1, int? x1_dtype=None, "
-      "int? x2_dtype=None) -> Tensor",
-      "As `npu_transpose_batchmatmul`, for floats of 8 bits.", [](const Arguments& args) -> Shapes {
+  define({
+      .schema = "npu_transpose_quant_batchmatmul(Tensor x1, Tensor x2, int dtype, *, "
+                "Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, "
+                "int[]? group_sizes=None, int[]? perm_x1=None, int[]? perm_x2=None, "
+                "int[]? perm_y=None, int? batch_split_factor=1, int? x1_dtype=None, "
+                "int? x2_dtype=None) -> Tensor",
+      .doc = "As `npu_transpose_batchmatmul`, for floats of 8 bits. Foothill has only its shapes.",
+      .chips = only_950(),
+      .infer = [](const Arguments& args) -> Shapes {
         return {
             transposed_product_shape(args, "x1", "x2", dtype_argument(args, "dtype", at::kHalf))};
-      });
+      },
+      .validate =
+          [](Arguments& args) { not_implemented_if(args, true, "the Ascend 950's kernel"); },
+      .compute = [](const Arguments& /*args*/) { return Tensors(); },
+  });
 }
 
 const Registration kTransposedMatmul(define_transposed_matmul);

@@ -152,6 +152,7 @@ void define_gating() {
       .infer = infer_softmax_gating,
       .validate = validate_softmax_gating,
       .compute = softmax_gating,
+      .refuses_backward = true,
   });
   define({
       .schema = "_npu_group_topk(Tensor(a!) self, int k=0, int group_num=1, int n=1) -> ()",

@@ -5,6 +5,7 @@
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/product.h"
+#include "vendor_ops/matmul/small_operand.h"
 #include "vendor_ops/moe/groups.h"
 #include "vendor_ops/quant/quantization.h"
 
@@ -111,7 +112,9 @@ Shapes infer_grouped_matmul(const Arguments& args) {
   const Tensors& x = grouping.x;
   const at::ScalarType dtype = grouped_dtype(args, x[0]);
   const auto columns = [&](std::size_t group) {
-    return unpacked_columns(grouping.weight[grouping.is_stacked ? 0 : group]);
+    const SmallOperand weight(args, grouping.weight[grouping.is_stacked ? 0 : group],
+                              "weight_dtype");
+    return weight.is_small() ? weight.size(-1) : unpacked_columns(weight.tensor);
   };
   if (grouping.has_one_result && grouping.by_inner_axis) {
     return {Shape({grouping.list.sym_size(0), x[0].sym_size(0), columns(0)}, dtype)};
@@ -144,13 +147,20 @@ Shapes infer_grouped_matmul(const Arguments& args) {
   return shapes;
 }
 
+bool has_small_floats(const Arguments& args, const Grouping& grouping) {
+  return SmallOperand(args, grouping.x[0], "x_dtype").is_small() &&
+         SmallOperand(args, grouping.weight[0], "weight_dtype").is_small();
+}
+
 void validate_grouped_options(const Arguments& args, const Grouping& grouping) {
   for (const std::string_view name :
        {"offset", "activation_input", "activation_quant_scale", "activation_quant_offset"}) {
     not_implemented_if(args, !args.tensors(name).empty(), name);
   }
-  refuse_small_floats(args, {grouping.x[0], grouping.weight[0]},
-                      {"x_dtype", "weight_dtype", "scale_dtype", "per_token_scale_dtype"});
+  if (!has_small_floats(args, grouping)) {
+    refuse_small_floats(args, {grouping.x[0], grouping.weight[0]},
+                        {"x_dtype", "weight_dtype", "scale_dtype", "per_token_scale_dtype"});
+  }
   require_one_of(args, "act_type", {kNoActivation, kRelu, kTanhGelu, kFastGelu, kSilu});
   require_one_of(args, "group_list_type", {kCumulativeGroupEnds, kGroupSizes, kIndexedGroupSizes});
   limit(args, args.integer("act_type") == kNoActivation || !args.tensors("per_token_scale").empty(),
@@ -256,7 +266,12 @@ void validate_grouped_floats(const Arguments& args, const Grouping& grouping) {
 void validate_grouped_matmul(Arguments& args) {
   const Grouping grouping(args);
   validate_grouped_options(args, grouping);
-  if (grouping.weight[0].is_floating_point()) {
+  if (has_small_floats(args, grouping)) {
+    limit(args, runs_on(only_950()), "only the Ascend 950 multiplies floats of 8 or 4 bits");
+    not_implemented_if(
+        args, !grouping.is_stacked || c10::elementSize(grouped_dtype(args, grouping.x[0])) == 1,
+        "floats of 8 or 4 bits, but for a stack of weights and a wider result");
+  } else if (grouping.weight[0].is_floating_point()) {
     validate_grouped_floats(args, grouping);
   } else {
     validate_grouped_quantization(args, grouping);
@@ -293,6 +308,7 @@ Tensors grouped_matmul(const Arguments& args) {
   Tensors left = grouping.x;
   Tensors right = grouping.unstacked(grouping.weight);
   Tensors token_scales = args.tensors("per_token_scale");
+  const bool is_small = has_small_floats(args, grouping);
   if (grouping.by_inner_axis && !grouping.has_one_result) {
     std::vector<std::int64_t> sizes;
     sizes.reserve(right.size());
@@ -304,8 +320,10 @@ Tensors grouped_matmul(const Arguments& args) {
     const std::vector<std::int64_t> sizes = grouping.sizes(args);
     left = cut_into_groups(left[0], grouping.by_inner_axis ? 1 : 0, sizes);
     right = grouping.by_inner_axis ? cut_into_groups(right[0], 0, sizes) : right;
-    token_scales =
-        token_scales.empty() ? token_scales : cut_into_groups(token_scales[0].flatten(), 0, sizes);
+    if (!token_scales.empty()) {
+      const at::Tensor all = token_scales[0];
+      token_scales = cut_into_groups(is_small ? all : all.flatten(), 0, sizes);
+    }
   }
   const bool is_indexed = grouping.list.defined() && grouping.list.dim() == 2;
   const std::vector<std::int64_t> indices =
@@ -320,6 +338,14 @@ Tensors grouped_matmul(const Arguments& args) {
     const auto of_weight = [&](std::string_view name) {
       return group_member(args.tensors(name), grouping.is_stacked, index);
     };
+    if (is_small) {
+      products.push_back(
+          activated(args, small_product(SmallOperand(args, left[group], "x_dtype"),
+                                        group_member(token_scales, /*is_stacked=*/false, group),
+                                        SmallOperand(args, right[index], "weight_dtype"),
+                                        of_weight("scale"), of_weight("bias"))));
+      continue;
+    }
     const Product product{
         .x = left[group],
         .weight = right[index],

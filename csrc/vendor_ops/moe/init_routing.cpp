@@ -168,7 +168,7 @@ Tensors route(const Arguments& args) {
   const auto [values, scales] = routed_rows(
       args, routing, choices.take(kept).div(given.size(1), "floor"), experts.take(kept));
   const at::Tensor expanded =
-      values.new_zeros({size, values.size(1)}).index_copy_(0, rows.take(kept), values);
+      values.new_zeros({size, values.size(1)}).index_put_({rows.take(kept)}, values);
   const at::Tensor expanded_scale = values.new_zeros({size}, at::kFloat);
   if (scales.defined()) {
     expanded_scale.index_copy_(0, rows.take(kept), scales.to(at::kFloat));

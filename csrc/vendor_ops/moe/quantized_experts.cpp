@@ -10,6 +10,7 @@
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/moe/groups.h"
+#include "vendor_ops/moe/small_experts.h"
 #include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
@@ -98,9 +99,12 @@ Product swiglu_operands(const Arguments& args) {
 
 Shapes infer_experts_swiglu(const Arguments& args) {
   require_rank(args, "x", 2);
+  if (small_experts::applies(args)) {
+    return small_experts::infer(args);
+  }
   if (is_swiglu_v2(args)) {
     const bool is_mx = args.integer("dequant_mode") == 2 || args.integer("quant_mode") != 0;
-    not_implemented_if(args, is_mx, "the MX formats");
+    not_implemented_if(args, is_mx, "the MX formats for integer operands");
   }
   const c10::SymInt rows = args.tensor("x").sym_size(0);
   Shapes shapes = {Shape({rows, only_tensor(args, "weight_scale").sym_size(-1) / 2}, at::kChar),
@@ -112,6 +116,10 @@ Shapes infer_experts_swiglu(const Arguments& args) {
 }
 
 void validate_experts_swiglu(Arguments& args) {
+  if (small_experts::applies(args)) {
+    small_experts::validate(args);
+    return;
+  }
   undo_view_of_tiles(args);
   const Product all = swiglu_operands(args);
   refuse_small_floats(args, {all.x, all.weight},
@@ -138,6 +146,9 @@ void validate_experts_swiglu(Arguments& args) {
 }
 
 Tensors experts_swiglu(const Arguments& args) {
+  if (small_experts::applies(args)) {
+    return small_experts::compute(args);
+  }
   const std::int64_t list_type =
       is_swiglu_v2(args) ? args.integer("group_list_type") : kCumulativeGroupEnds;
   const Tensors halves = experts_product(args, swiglu_operands(args), list_type).chunk(2, 1);
@@ -192,7 +203,7 @@ void define_quantized_experts() {
                 "int? quant_mode=0, int? quant_dtype=1, int? group_list_type=0, "
                 "int[]? tuning_config=None, int? x_dtype=None, int? weight_dtype=None, "
                 "int? weight_scale_dtype=None, int? x_scale_dtype=None) -> (Tensor, Tensor)",
-      .doc = "SwiGLU of a quantized `npu_grouped_matmul`, in int8, and each row's scale.",
+      .doc = "SwiGLU of a quantized `npu_grouped_matmul`, quantized again, and its scales.",
       .chips = a2_and_later(),
       .infer = infer_experts_swiglu,
       .validate = validate_experts_swiglu,

@@ -104,6 +104,7 @@ void define_rms_norm() {
           [](const Arguments& args) {
             return along_leading_dims(batch_dims(args, args.tensor("x1")), {"x1", "x2"}, 3);
           },
+      .refuses_backward = true,
   });
 }
 

@@ -30,7 +30,6 @@ void validate_block_quant(Arguments& args) {
   require(args, target.dtype != at::kInt && target.lowest < 0,
           "dst_type should be signed, with 8 bits");
   not_implemented_if(args, args.number("dst_type_max") != 0, "dst_type_max");
-  require_one_of(args, "round_mode", {"rint"});
   require(args, args.number("min_scale") >= 0, "min_scale should not be negative");
   check_halves(args, "x");
   limit(args,

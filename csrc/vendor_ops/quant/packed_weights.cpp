@@ -19,6 +19,8 @@ void validate_int4_pack(Arguments& args) {
 Shapes infer_anti_quant(const Arguments& args) {
   const at::Tensor x = args.tensor("x");
   require(args, x.dim() > 0, "x should have at least one dimension");
+  require(args, args.integer("dst_dtype") >= 0,
+          "Input dst_type must be valid, but got UNKNOWN_SCALAR");
   Shape shape(x.sym_sizes(), dtype_argument(args, "dst_dtype", at::kHalf));
   shape.sizes.back() *= x.scalar_type() == at::kInt ? 8 : 1;
   return {shape};

@@ -41,6 +41,16 @@ bool names_dtype(const Arguments& args, std::string_view name, CannDtype dtype) 
   return args.integer(name) == static_cast<std::int64_t>(dtype);
 }
 
+const SmallFloat* small_float(const Arguments& args, std::string_view name) {
+  if (names_dtype(args, name, CannDtype::kHiFloat8)) {
+    return &kHiFloat8;
+  }
+  if (names_dtype(args, name, CannDtype::kFloat4E1M2)) {
+    return &kFloat4E1M2;
+  }
+  return names_dtype(args, name, CannDtype::kFloat4E2M1) ? &kFloat4E2M1 : nullptr;
+}
+
 at::ScalarType dtype_argument(const Arguments& args, std::string_view name,
                               at::ScalarType otherwise) {
   const std::int64_t number = args.integer(name, static_cast<std::int64_t>(otherwise));
@@ -58,10 +68,14 @@ QuantTarget QuantTarget::named(const Arguments& args, std::string_view name) {
   if (dtype == at::kQUInt4x2 || names_dtype(args, name, CannDtype::kInt4)) {
     return kInt4Target;
   }
-  if (names_dtype(args, name, CannDtype::kHiFloat8) ||
-      names_dtype(args, name, CannDtype::kFloat4E2M1) ||
-      names_dtype(args, name, CannDtype::kFloat4E1M2)) {
-    return {.dtype = dtype, .is_implemented = false};
+  if (const SmallFloat* type = small_float(args, name)) {
+    const std::string_view usual = type == &kHiFloat8 ? "round" : "rint";
+    return {
+        .dtype = dtype,
+        .lowest = -type->highest,
+        .highest = type->highest,
+        .small = type,
+        .round_mode = args.find("round_mode") != nullptr ? args.text("round_mode", usual) : usual};
   }
   if (dtype == at::kByte || dtype == at::kQUInt8) {
     return {.dtype = at::kByte, .lowest = 0, .highest = 255};
@@ -81,9 +95,21 @@ QuantTarget QuantTarget::named(const Arguments& args, std::string_view name) {
 }
 
 void QuantTarget::validate(const Arguments& args) const {
-  limit(args, (is_implemented && !c10::isFloatingType(dtype)) || runs_on({&chip::k950}),
+  limit(args, (small == nullptr && !c10::isFloatingType(dtype)) || runs_on(only_950()),
         "only the Ascend 950 quantizes to floats of 8 or 4 bits");
-  not_implemented_if(args, !is_implemented, "HiFloat8 and floats of 4 bits");
+  not_implemented_if(args, is_float4(), "floats of 4 bits");
+  validate_rounding(args);
+}
+
+void QuantTarget::validate_rounding(const Arguments& args) const {
+  if (args.find("round_mode") == nullptr) {
+    return;
+  }
+  if (small == nullptr) {
+    require_one_of(args, "round_mode", {"rint"});
+  }
+  not_implemented_if(args, round_mode == "hybrid", "round_mode='hybrid'");
+  require_one_of(args, "round_mode", {"rint", "round", "floor"});
 }
 
 Shape QuantTarget::shape(const Arguments& args, c10::SymIntArrayRef sizes) const {
@@ -93,11 +119,18 @@ Shape QuantTarget::shape(const Arguments& args, c10::SymIntArrayRef sizes) const
             "Input shape last dim must be divided by 8 when int4 quantization, but the shape is ",
             sizes);
     result.sizes.back() = sizes.back() / kInt4InInt32;
+  } else if (is_float4()) {
+    require(args, !sizes.empty() && sizes.back() % 2 == 0,
+            "The last dim input shape must be divisible by 2, but the shape is ", sizes);
+    result.sizes.back() = sizes.back() / 2;
   }
   return result;
 }
 
 at::Tensor QuantTarget::round(const at::Tensor& values) const {
+  if (small != nullptr) {
+    return small->encode(values.clamp_(lowest, highest), round_mode);
+  }
   if (c10::isFloatingType(dtype)) {
     return values.clamp_(lowest, highest).to(dtype);
   }
@@ -107,15 +140,20 @@ at::Tensor QuantTarget::round(const at::Tensor& values) const {
   return is_int4 ? pack_int4(exact) : exact.to(dtype);
 }
 
-Tensors QuantTarget::round_rows(const at::Tensor& values) const {
-  const at::Tensor scales = values.abs().amax(-1, /*keepdim=*/true).div_(highest);
-  return {round(values.div(scales.masked_fill(scales.eq(0), 1))), scales.squeeze(-1)};
+at::Tensor QuantTarget::widen(const at::Tensor& quantized) const {
+  if (small != nullptr) {
+    return small->decode(quantized);
+  }
+  return (is_int4 ? unpack_int4(quantized) : quantized).to(at::kFloat);
+}
+
+Tensors QuantTarget::round_rows(const at::Tensor& values, c10::IntArrayRef axes) const {
+  const at::Tensor scales = values.abs().amax(axes, /*keepdim=*/true).div_(highest);
+  return {round(values.div(scales.masked_fill(scales.eq(0), 1))), scales.squeeze(axes)};
 }
 
 at::Tensor pack_int4(const at::Tensor& values) {
-  const at::Tensor pairs =
-      values.to(at::kShort).remainder(16).unflatten(-1, {values.size(-1) / 2, 2});
-  const at::Tensor bytes = pairs.select(-1, 0).add(pairs.select(-1, 1), 16).to(at::kByte);
+  const at::Tensor bytes = pack_nibbles(values.to(at::kShort).remainder(16));
   return bytes.clone(at::MemoryFormat::Contiguous).view(at::kInt);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/quant/small_floats.h"
 
 /// What the ops that make or take quantized tensors share.
 namespace foothill::vendor_ops {
@@ -19,31 +20,40 @@ enum class CannDtype : std::int16_t {
 /// Whether the argument names that dtype.
 bool names_dtype(const Arguments& args, std::string_view name, CannDtype dtype);
 
+/// The type that the argument names, if it is HiFloat8 or a float of 4 bits, and else null.
+const SmallFloat* small_float(const Arguments& args, std::string_view name);
+
 /// The dtype that such an argument names, or `otherwise` for None. CANN's own are held in uint8.
 at::ScalarType dtype_argument(const Arguments& args, std::string_view name,
                               at::ScalarType otherwise);
 
 /// A type that values are quantized to.
 struct QuantTarget {
-  /// From an argument that names a dtype. None is int8.
+  /// From an argument that names a dtype. None is int8. It also reads the op's `round_mode`.
   static QuantTarget named(const Arguments& args, std::string_view name);
 
-  /// Refuses a type that the chip, or Foothill, cannot produce.
+  /// Refuses a type that the chip cannot produce, and floats of 4 bits, which need an MX format.
   void validate(const Arguments& args) const;
-  /// The result for values of these sizes. Eight of int4 share an int32, along the last axis.
+  void validate_rounding(const Arguments& args) const;
+  bool is_float4() const { return small != nullptr && small->bits == 4; }
+  /// The result for values of these sizes. Along the last axis, eight of int4 share an int32, and
+  /// two floats of 4 bits a byte.
   Shape shape(const Arguments& args, c10::SymIntArrayRef sizes) const;
-  /// Rounds half to even, and saturates. It overwrites `values`.
+  /// Rounds and saturates. It overwrites `values`.
   at::Tensor round(const at::Tensor& values) const;
+  /// The reverse, in float32.
+  at::Tensor widen(const at::Tensor& quantized) const;
   /// Scales each row so that its largest magnitude becomes `highest`, and rounds. Returns that and
-  /// the scales that undo it. A row of zeros has the scale 0.
-  Tensors round_rows(const at::Tensor& values) const;
+  /// the scales that undo it. A row of zeros has the scale 0. A row runs along `axes`.
+  Tensors round_rows(const at::Tensor& values, c10::IntArrayRef axes = {-1}) const;
 
   at::ScalarType dtype = at::kChar;
   double lowest = -128;
   double highest = 127;
   bool is_int4 = false;
-  /// False for HiFloat8 and the 4-bit floats.
-  bool is_implemented = true;
+  const SmallFloat* small = nullptr;
+  /// For a `small` type. The others round half to even.
+  std::string_view round_mode = "rint";
 };
 inline constexpr QuantTarget kInt8Target;
 inline constexpr QuantTarget kInt4Target{

@@ -59,12 +59,16 @@ Tensors quantize(const Arguments& args) {
   return {static_target(args).round(scaled)};
 }
 
+bool is_by_column(const Arguments& args) {
+  return args.text("quant_mode") == "perchannel";
+}
+
 Shapes infer_dynamic_quant(const Arguments& args) {
   const at::Tensor input = args.tensor("input");
   require(args, input.dim() > 1, "Input shape dim should be greater than 1");
   require_one_of(args, "quant_mode", {"pertoken", "perchannel", "pertensor"});
   Shape scales = row_scales_shape(input);
-  if (args.text("quant_mode") == "perchannel") {
+  if (is_by_column(args)) {
     scales.sizes.back() = input.sym_size(-1);
   } else if (args.text("quant_mode") == "pertensor") {
     scales.sizes = {1};
@@ -81,7 +85,7 @@ void validate_dynamic_quant(Arguments& args) {
   const bool is_plain = args.text("quant_mode") == "pertoken" && args.number("dst_type_max") == 0;
   limit(args, is_plain || runs_on({&chip::k950}),
         "aclnnDynamicQuantV3 only support socVersion Ascend950");
-  not_implemented_if(args, !is_plain, "a quant_mode other than pertoken, and dst_type_max");
+  not_implemented_if(args, args.number("dst_type_max") != 0, "dst_type_max");
   check_halves(args, "input");
   limit_dtype(args, "smooth_scales", {input.scalar_type()});
   if (const at::Tensor ends = args.tensor("group_index"); ends.defined()) {
@@ -89,37 +93,46 @@ void validate_dynamic_quant(Arguments& args) {
     require_dtype(args, "group_index", {at::kInt, at::kLong});
     require_shape(args, "smooth_scales", {ends.size(0), input.size(-1)});
   } else {
-    require_shape(args, "smooth_scales", {input.size(-1)});
+    require_shape(args, "smooth_scales", {input.size(is_by_column(args) ? -2 : -1)});
   }
 }
 
-at::Tensor smoothed_rows(const Arguments& args) {
-  at::Tensor rows = upcast(args.tensor("input")).flatten(0, -2);
-  if (at::Tensor smooth = args.tensor("smooth_scales"); smooth.defined()) {
-    if (const at::Tensor ends = args.tensor("group_index"); ends.defined()) {
-      const at::Tensor counts = ends.diff(1, 0, ends.new_zeros({1}));
-      require(args,
-              counts.ge(0).all().item<bool>() && counts.sum().item<std::int64_t>() == rows.size(0),
-              "group_index should rise to the number of rows, ", rows.size(0));
-      smooth = smooth.repeat_interleave(counts, 0);
-    }
-    rows = rows.mul(smooth);
+at::Tensor smoothed(const Arguments& args) {
+  at::Tensor input = upcast(args.tensor("input"));
+  const at::Tensor smooth = args.tensor("smooth_scales");
+  if (!smooth.defined()) {
+    return input;
   }
-  return rows;
+  if (const at::Tensor ends = args.tensor("group_index"); ends.defined()) {
+    const std::int64_t rows = input.flatten(0, -2).size(0);
+    const at::Tensor counts = ends.diff(1, 0, ends.new_zeros({1}));
+    require(args, counts.ge(0).all().item<bool>() && counts.sum().item<std::int64_t>() == rows,
+            "group_index should rise to the number of rows, ", rows);
+    return input.mul(smooth.repeat_interleave(counts, 0).view(input.sizes()));
+  }
+  return input.mul(is_by_column(args) ? smooth.unsqueeze(1) : smooth);
+}
+
+/// The axes along which elements share a scale. None means all.
+std::vector<std::int64_t> shared_axes(const Arguments& args) {
+  if (args.text("quant_mode") == "pertensor") {
+    return {};
+  }
+  return {is_by_column(args) ? -2 : -1};
 }
 
 Tensors dynamic_quant(const Arguments& args) {
-  return QuantTarget::named(args, "dst_type").round_rows(smoothed_rows(args));
+  return QuantTarget::named(args, "dst_type").round_rows(smoothed(args), shared_axes(args));
 }
 
 Tensors dynamic_quant_asymmetric(const Arguments& args) {
   const QuantTarget target = QuantTarget::named(args, "dst_type");
-  const at::Tensor rows = smoothed_rows(args);
-  const at::Tensor most = rows.amax(-1, /*keepdim=*/true);
+  const at::Tensor x = smoothed(args);
+  const at::Tensor most = x.amax(shared_axes(args), /*keepdim=*/true);
   const at::Tensor scales =
-      most.sub(rows.amin(-1, /*keepdim=*/true)).div_(target.highest - target.lowest);
+      most.sub(x.amin(shared_axes(args), /*keepdim=*/true)).div_(target.highest - target.lowest);
   const at::Tensor offsets = most.div(scales).neg_().add_(target.highest);
-  return {target.round(rows.div(scales).add_(offsets)), scales, offsets};
+  return {target.round(x.div(scales).add_(offsets)), scales, offsets};
 }
 
 void define_quantize() {
@@ -157,6 +170,18 @@ void define_quantize() {
           },
       .validate = validate_dynamic_quant,
       .compute = dynamic_quant_asymmetric,
+  });
+  define({
+      .schema = "_npu_round(Tensor self, int dtype, str? round_mode) -> Tensor",
+      .doc = "The last step of a formula that quantizes.",
+      .infer = [](const Arguments& args) -> Shapes {
+        return {QuantTarget::named(args, "dtype").shape(args, args.tensor("self").sym_sizes())};
+      },
+      .validate = [](Arguments& args) { QuantTarget::named(args, "dtype").validate(args); },
+      .compute = [](const Arguments& args) -> Tensors {
+        return {QuantTarget::named(args, "dtype").round(args.tensor("self").clone())};
+      },
+      .is_private = true,
   });
 }
 

@@ -55,8 +55,10 @@ void validate_interleave_rope(Arguments& args) {
   validate_angles(args, "x", 4);
   const std::int64_t width = args.tensor("x").size(3);
   require(args, args.tensor("cos").size(3) == width, "cos should be as wide as x");
-  limit(args, width == 64, "the width of a head should be 64, but got ", width);
-  limit(args, args.tensor("cos").size(1) == 1, "cos and sin should have one head");
+  if (!runs_on(only_950())) {
+    limit(args, width == 64, "the width of a head should be 64, but got ", width);
+    limit(args, args.tensor("cos").size(1) == 1, "cos and sin should have one head");
+  }
 }
 
 void define_rope_by_angle() {
@@ -78,6 +80,7 @@ void define_rope_by_angle() {
       .compute = [](const Arguments& args) -> Tensors {
         return {deinterleaved_rope(args.tensor("x"), args.tensor("cos"), args.tensor("sin"))};
       },
+      .refuses_backward = true,
   });
 }
 

@@ -94,7 +94,9 @@ Tensors rope_by_position(const Arguments& args, bool pairs_halves) {
 
 void validate_mrope(Arguments& args) {
   require_one_of(args, "rotary_mode", {"half", "interleave"});
-  require_one_of(args, "cache_mode", {"default", "interleave"});
+  const std::string_view mode = args.text("cache_mode", "default");
+  require(args, mode == "default" || mode == "interleave",
+          "cache_mode only support default or interleave, but got '", mode, "'");
   require_rank(args, "query", 2);
   require_rank(args, "key", 2);
   validate_rope_table(args);

@@ -135,6 +135,10 @@ std::int64_t resulting_format(const Arguments& args, std::int64_t wanted) {
         "be created with base format.");
     return base;
   }
+  // A tensor that leaves an image's tiles for ND is a new one, and those are NCHW.
+  if (wanted == kNd && format_of(args, "self") == rules::formats::kNc1hwc0) {
+    return kNchw;
+  }
   return wanted == kFractalNz && args.tensor("self").dim() < 2 ? kNd : wanted;
 }
 

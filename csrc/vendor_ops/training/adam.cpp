@@ -67,13 +67,28 @@ Tensors adam_w(const Arguments& args) {
   return {};
 }
 
+void validate_bert_adam(Arguments& args) {
+  validate_adam(args);
+  not_implemented_if(args, args.integer("adam_mode") != 0 || args.number("max_grad_norm") > 0,
+                     "adam_mode=1, and clipping");
+}
+
+Tensors bert_adam(const Arguments& args) {
+  const auto [m, v] = update_moments(args, upcast(args.tensor("grad")));
+  const at::Tensor var = args.tensor("var");
+  const at::Tensor step =
+      m.div_(v.sqrt_().add_(args.number("epsilon"))).add_(var, args.number("weight_decay"));
+  var.copy_(upcast(var).sub(step, args.number("lr")));
+  return {};
+}
+
 Stack refuse_without_out(const Arguments& args) {
   TORCH_CHECK(false, args.op(), " is not implemented for Tensor: pass out=(var, m, v)");
 }
 
 Shardings shard_optimizer(const Arguments& args) {
   const std::int64_t dims = args.tensor("var").dim();
-  return args.find("max_grad_norm") != nullptr && args.tensor("max_grad_norm").defined()
+  return args.find("amsgrad") != nullptr && args.tensor("max_grad_norm").defined()
              ? along_leading_dims(dims, {"var", "m", "v", "grad", "max_grad_norm"}, 3)
              : along_leading_dims(dims, {"var", "m", "v", "grad"}, 3);
 }
@@ -109,6 +124,13 @@ void define_adam() {
                    "One step of AdamW, in place on `out=(var, m, v)`. It takes the previous step's "
                    "powers of beta.",
                    validate_adam_w, adam_w);
+  define_optimizer(
+      "npu_bert_apply_adam",
+      "Scalar lr, Scalar beta1, Scalar beta2, Scalar epsilon, Tensor grad, "
+      "Scalar max_grad_norm, Scalar global_grad_norm, Scalar weight_decay, "
+      "Scalar? step_size=None, int adam_mode=0",
+      "One step of BERT's Adam, which corrects no bias, in place on `out=(var, m, v)`.",
+      validate_bert_adam, bert_adam);
 }
 
 const Registration kAdam(define_adam);

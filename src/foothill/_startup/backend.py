@@ -164,6 +164,7 @@ def _register() -> None:
     from foothill import _C
     from foothill.compiler import patches as compiler_patches
     from foothill.distributed import _patches as distributed_patches
+    from foothill.npu import _acl_config, _private_names, graph_debugging, lifecycle
     from foothill.npu import _patches as npu_patches
     from foothill.triton import patches as triton_patches
 
@@ -176,6 +177,9 @@ def _register() -> None:
     for finding in known_findings.KNOWN_FINDINGS:
         _C.add_known_finding(*finding)
     _C.install()
+    _private_names.add()
+    graph_debugging.define_ops()
+    lifecycle._lazy_call(_acl_config.check)
     PATCHES.apply()
     for layer in (npu_patches, distributed_patches, compiler_patches, triton_patches):
         layer.PATCHES.apply()

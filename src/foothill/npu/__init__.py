@@ -48,6 +48,7 @@ from foothill.npu.devices import (
     synchronize,
     utilization,
 )
+from foothill.npu.external_streams import ExternalStream, npurt
 from foothill.npu.graphed_callables import make_graphed_callables
 from foothill.npu.graphs import (
     NPUGraph,
@@ -86,6 +87,7 @@ from foothill.npu.legacy_types import (
 from foothill.npu.lifecycle import _is_in_bad_fork, _lazy_call, init, is_initialized
 from foothill.npu.memory import (
     empty_cache,
+    empty_virt_addr_cache,
     get_allocator_backend,
     get_per_process_memory_fraction,
     host_empty_cache,
@@ -147,6 +149,7 @@ from foothill.npu.tuning import (
     CubeMathType,
     aclnn,
     are_compatible_impl_enabled,
+    backends,
     config,
     conv,
     get_device_limit,
@@ -154,6 +157,7 @@ from foothill.npu.tuning import (
     get_stream_limit,
     is_jit_compile_false,
     matmul,
+    preferred_linalg_library,
     reset_stream_limit,
     set_compile_mode,
     set_device_limit,
@@ -178,6 +182,7 @@ __all__ = [
     "DoubleTensor",
     "Event",
     "ExternalEvent",
+    "ExternalStream",
     "FloatStorage",
     "FloatTensor",
     "HalfStorage",
@@ -205,6 +210,7 @@ __all__ = [
     "_unsubscribe_report",
     "aclnn",
     "are_compatible_impl_enabled",
+    "backends",
     "caching_allocator_alloc",
     "caching_allocator_delete",
     "can_device_access_peer",
@@ -220,6 +226,7 @@ __all__ = [
     "device_of",
     "disable_deterministic_with_backward",
     "empty_cache",
+    "empty_virt_addr_cache",
     "enable_deterministic_with_backward",
     "enable_flash_sdp",
     "enable_math_sdp",
@@ -276,6 +283,8 @@ __all__ = [
     "memory_stats_as_nested_dict",
     "memory_summary",
     "mstx",
+    "npurt",
+    "preferred_linalg_library",
     "reset_accumulated_host_memory_stats",
     "reset_accumulated_memory_stats",
     "reset_max_memory_allocated",

@@ -100,6 +100,20 @@ def _check_reads_of_pinned_memory() -> None:
     torch.Tensor.numpy = numpy  # type: ignore[method-assign, assignment]
 
 
+@PATCHES.add("torch.UntypedStorage.clone")
+def _copy_a_storages_format() -> None:
+    """A deep copy of a tensor keeps its internal format. So does the vendor's."""
+    original = torch.UntypedStorage.clone
+
+    def clone(self: torch.UntypedStorage) -> Any:
+        copy = original(self)  # type: ignore[no-untyped-call]
+        if self.device.type == "npu":
+            _C.copy_format(self, copy)
+        return copy
+
+    torch.UntypedStorage.clone = clone  # type: ignore[method-assign, assignment]
+
+
 @PATCHES.add("torch._subclasses.fake_tensor.FakeTensorMode.dispatch")
 def _give_fake_tensors_the_cards_strides() -> None:
     """A compiler plans its views from fake tensors, and PyTorch has no hook for their strides."""

@@ -124,6 +124,9 @@ class _NPUDeviceProperties:
     vector_core_num: int
     L2_cache_size: int
     uuid: UUID
+    # As on a card, CUDA's other properties exist and are None.
+    major = minor = is_multi_gpu_board = is_integrated = warp_size = gcnArchName = None
+    max_threads_per_multi_processor = regs_per_multiprocessor = None
 
     def __repr__(self) -> str:
         return (

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from foothill import _C
-from foothill.npu import devices, memory, streams
+from foothill.npu import _super_kernel, devices, memory, streams
 from foothill.npu._auto_dispatch import AutoDispatch
 from foothill.npu.lifecycle import init
 
@@ -73,7 +73,11 @@ class NPUGraph:
     def super_kernel_optimize(
         self, optimize_options: object = None, debug_options: object = None
     ) -> None:
-        """Has no effect: a card would fuse the graph's kernels, which changes no result."""
+        """Only checks the options. A card would fuse kernels, which changes no result."""
+        given = {"optimize_options": optimize_options, "debug_options": debug_options}
+        options = {name: value for name, value in given.items() if value is not None}
+        for fault in _super_kernel.faults("option", options, _super_kernel.OPTIONS):
+            _C.refuse("NPUGraph.super_kernel_optimize", fault)
 
     def debug_dump(self, debug_path: str | os.PathLike[str]) -> None:
         """Writes the recorded ops, and their streams, as JSON."""

@@ -118,6 +118,11 @@ def empty_cache() -> None:
         _C.empty_cache()
 
 
+def empty_virt_addr_cache() -> None:
+    """Does `empty_cache`. A card would unmap its free segments, and keep their memory."""
+    empty_cache()
+
+
 def mem_get_info(device: Device = None) -> tuple[int, int]:
     """A card's free and total bytes. Other processes take nothing from an emulated card."""
     return _C.memory_info(_existing_index(device))

@@ -21,6 +21,14 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
+def _note(function: str, message: str, stream: Stream | None, domain: str) -> int:
+    message, domain = encoded(message).decode(), encoded(domain).decode()
+    if stream is None:
+        return int(getattr(_C._mstx, f"{function}_on_host")(message, domain) or 0)
+    where = stream.stream_id, stream.device_index, stream.device_type
+    return int(getattr(_C._mstx, function)(message, *where, domain) or 0)
+
+
 def _accepts(function: str, stream: object = None, **texts: object) -> bool:
     """Whether the arguments are valid. As on a card, a bad one gives a warning and no error."""
     faults = [
@@ -49,7 +57,7 @@ class annotate:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _C.trace_end_range(self._open.pop())
+        _C._mstx._range_end(self._open.pop(), "")
 
     def __call__(self, func: Callable[_P, _T]) -> Callable[_P, _T]:
         """Decorates a function. The message is by default the function's name."""
@@ -72,14 +80,14 @@ class mstx:
     def mark(message: str, stream: Stream | None = None, domain: str = "default") -> None:
         """Marks an instant."""
         if _accepts("mark", stream, message=message, domain=domain):
-            _C.trace_mark(encoded(message), stream, encoded(domain))
+            _note("_mark", message, stream, domain)
 
     @staticmethod
     def range_start(message: str, stream: Stream | None = None, domain: str = "default") -> int:
         """Starts a range. Returns an id for `range_end`, which is 0 if no profile keeps it."""
         if not _accepts("range_start", stream, message=message, domain=domain):
             return 0
-        return _C.trace_start_range(encoded(message), stream, encoded(domain))
+        return _note("_range_start", message, stream, domain)
 
     @staticmethod
     def range_end(range_id: int, domain: str = "default") -> None:
@@ -91,19 +99,21 @@ class mstx:
                 stacklevel=2,
             )
         elif _accepts("range_end", domain=domain):
-            _C.trace_end_range(range_id)
+            _C._mstx._range_end(range_id, encoded(domain).decode())
 
     @staticmethod
     def range_push(message: str, stream: Stream | None = None, domain: str = "default") -> int:
         """Starts a nested range. Returns its depth from 0, or -1 if it is not kept."""
         if not _accepts("range_push", stream, message=message, domain=domain):
             return -1
-        return _C.trace_push_range(encoded(message), stream, encoded(domain))
+        return _note("_range_push", message, stream, domain)
 
     @staticmethod
     def range_pop(domain: str = "default") -> int:
         """Ends this thread's innermost pushed range. Returns its depth, or -1 if there is none."""
-        return _C.trace_pop_range(encoded(domain)) if _accepts("range_pop", domain=domain) else -1
+        if not _accepts("range_pop", domain=domain):
+            return -1
+        return int(_C._mstx._range_pop(encoded(domain).decode()))
 
     @staticmethod
     def mstx_range(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -25,8 +27,11 @@ class Stream(torch.Stream):
         """Takes a stream from a card's pool. Other keywords name a stream that exists."""
         init()
         new: Any = super().__new__
+        kwargs.pop("is_sync_launch", None)  # As `SyncLaunchStream`.
         if kwargs:
-            return new(cls, **kwargs)  # type: ignore[no-any-return]
+            named: Stream = new(cls, **kwargs)
+            _C.stream_handle(named)  # It refuses a stream that does not exist.
+            return named
         card = torch.device("npu", _C.checked_device(_get_device_index(device, optional=True)))
         return new(cls, card, priority=priority)  # type: ignore[no-any-return]
 
@@ -68,6 +73,11 @@ class Event(torch.Event):
             raise ValueError("Both events must be recorded before calculating elapsed time.")
         return _C.elapsed_time(self, end_event)  # The inherited method refuses subclasses.
 
+    def recorded_time(self) -> int:
+        """When the event was recorded, in microseconds of the host's clock."""
+        origin, microseconds = _clock_origin(self.device.index)
+        return microseconds + round(origin.elapsed_time(self) * 1000)
+
     @property
     def npu_event(self) -> int:
         """The driver's handle for the event, as a number. It is 0 until the event is recorded."""
@@ -76,6 +86,14 @@ class Event(torch.Event):
     def __repr__(self) -> str:
         handle = f"{self.npu_event:#x}" if self.npu_event else "uninitialized"
         return f"<torch_npu.npu.Event {handle}>"
+
+
+@functools.cache
+def _clock_origin(card: int) -> tuple[Event, int]:
+    """An event of a known time, since the driver tells only the time between two."""
+    event = Event(enable_timing=True)
+    event.record(default_stream(card))
+    return event, time.time_ns() // 1000
 
 
 class ExternalEvent:
@@ -115,7 +133,9 @@ def _unsubscribe_report(op_stream: torch.Stream) -> None:
 
 
 def _stream(index: int, stream_id: int) -> Stream:
-    return Stream(stream_id=stream_id, device_index=index, device_type=_DEVICE_TYPE)
+    init()
+    new: Any = torch.Stream.__new__
+    return new(Stream, stream_id=stream_id, device_index=index, device_type=_DEVICE_TYPE)  # type: ignore[no-any-return]
 
 
 def current_stream(device: Device = None) -> Stream:
@@ -158,6 +178,11 @@ class StreamContext:
 def stream(stream: torch.Stream | None) -> StreamContext:
     """Makes a stream, and its card, current inside a `with` block. None changes nothing."""
     return StreamContext(stream)
+
+
+def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
+    """Undoes `record_stream`, so that the tensor's memory can be reused as soon as it is freed."""
+    _C.erase_stream(tensor, stream)
 
 
 def set_sync_debug_mode(debug_mode: int | str) -> None:

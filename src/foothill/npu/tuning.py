@@ -67,7 +67,21 @@ class _Aclnn:
         """The vendor reports none either."""
 
 
+class _FftPlanCache:
+    """Always empty, since the emulator makes no plans."""
+
+    max_size = 10
+
+    @property
+    def size(self) -> int:
+        return 0
+
+    def clear(self) -> None:
+        """Has no effect."""
+
+
 aclnn = _Aclnn()
+backends = SimpleNamespace(fft_plan_cache=_FftPlanCache())
 config = _Config()
 matmul = _Matmul(allow_hf32=False, cube_math_type=None)
 conv = SimpleNamespace(allow_hf32=True)
@@ -120,6 +134,16 @@ def set_option(option: dict[str, object]) -> None:
         )
 
 
+def _npu_getOption(name: str) -> bytes | None:
+    """What `set_option` last stored under a name."""
+    return _options[name].encode() if name in _options else None
+
+
+def preferred_linalg_library(backend: object = None) -> torch._C._LinalgBackend:
+    """Has no effect, as on a card, which has one library."""
+    return torch._C._LinalgBackend.Default
+
+
 def _apply_precision() -> None:
     mode = _options.get("ACL_PRECISION_MODE")
     float16 = None if mode is None else mode == "allow_fp32_to_fp16"
@@ -153,6 +177,8 @@ def set_op_timeout_ms(timeout: int) -> None:
     """Stores how long a card may spend on one op, which has no effect here."""
     if operator.index(timeout) < 0:
         raise OverflowError("can't convert negative value to unsigned int")
+    if timeout >= 1 << 32:
+        raise RuntimeError("Overflow when unpacking unsigned int")
     _options["opTimeoutMs"] = str(timeout)
 
 

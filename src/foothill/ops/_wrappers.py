@@ -72,3 +72,8 @@ def npu_apply_adam(*args: Any, out: _State | None = None, **kwargs: Any) -> Any:
 def npu_apply_adam_w(*args: Any, out: _State | None = None, **kwargs: Any) -> Any:
     """One step of AdamW, in place on `out=(var, m, v)`."""
     return _ops.npu_apply_adam_w(*args, **kwargs, **_state(out))
+
+
+def npu_bert_apply_adam(*args: Any, out: _State | None = None, **kwargs: Any) -> Any:
+    """One step of BERT's Adam, in place on `out=(var, m, v)`."""
+    return _ops.npu_bert_apply_adam(*args, **kwargs, **_state(out))

@@ -31,7 +31,10 @@ def npu_combine_tensors(
     for tensor, part in zip(list_of_tensor, combined.split(sizes), strict=True):
         if require_copy_value:
             part.copy_(tensor.flatten())
-        tensor.data = part.view_as(tensor)
+        # As on a card, each keeps a storage of its own size.
+        start = part.storage_offset() * part.element_size()
+        own = combined.untyped_storage()[start : start + part.nbytes]
+        tensor.data = part.new_empty(0).set_(own, 0, tensor.shape)
     return combined
 
 

@@ -22,10 +22,12 @@ if not backend.is_installed():
 from foothill import _C
 from foothill import ops as _ops
 from foothill._base import missing
+from foothill.npu.graph_debugging import print_npugraph_tensor, save_npugraph_tensor
+from foothill.npu.streams import erase_stream
 from foothill.ops import *  # noqa: F403
 from torch_npu import dynamo
 
-__all__ = ["dynamo", "npu"]
+__all__ = ["dynamo", "erase_stream", "npu", "print_npugraph_tensor", "save_npugraph_tensor"]
 __all__ += _ops.__all__
 __version__ = f"{torch_build.built_for()}+foothill"
 globals().update(_ops.DTYPES)  # Not in `__all__`, where `bool` would hide the builtin.

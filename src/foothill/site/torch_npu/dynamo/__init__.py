@@ -1,3 +1,5 @@
+"""The vendor's backends for `torch.compile`."""
+
 import sys
 
 from foothill.compiler import guard as _deterministic_guard
