@@ -146,7 +146,9 @@ at::Tensor weak_ref_tensor(const at::Tensor& tensor) {
 void bind_pools(py::module_& module) {
   py::class_<runtime::Pool>(module, "Pool")
       .def(py::init<runtime::PoolId>())
+      .def("index", &runtime::Pool::index)
       .def("use_count", &runtime::Pool::use_count);
+  define(module, "release_pool", &runtime::release_pool);
   py::class_<ThreadRoute>(module, "PoolRoute")
       .def(py::init<runtime::PoolId, int>())
       .def("end", &ThreadRoute::end);

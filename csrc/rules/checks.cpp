@@ -39,6 +39,25 @@ std::string positive_epsilon(const NamedArguments& call, const chip::Family& /*f
   return epsilon > 0 ? "" : c10::str("Expected eps to be greater than 0, got ", epsilon, '.');
 }
 
+std::string known_rounding_mode(const NamedArguments& call, const chip::Family& /*family*/) {
+  const c10::IValue& mode = call["rounding_mode"];
+  return mode.isNone() || mode.toStringView() == "trunc" || mode.toStringView() == "floor"
+             ? ""
+             : c10::str(
+                   "div expected rounding_mode to be one of None, 'trunc', or 'floor' but "
+                   "found '",
+                   mode.toStringView(), "'");
+}
+
+std::string int64_sorter(const NamedArguments& call, const chip::Family& /*family*/) {
+  const auto sorter = call["sorter"].toOptional<at::Tensor>().value_or(at::Tensor());
+  return !sorter.defined() || sorter.scalar_type() == c10::kLong
+             ? ""
+             : c10::str(
+                   "torch.searchsorted(): sorter must be a tensor of long dtype but got dtype ",
+                   sorter.scalar_type());
+}
+
 std::string few_enough_channels(const NamedArguments& call, const chip::Family& family) {
   if (family.architecture != chip::k910B.architecture) {
     return {};

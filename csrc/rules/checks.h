@@ -28,6 +28,8 @@ using Check = std::string (*)(const NamedArguments& call, const chip::Family& fa
 
 std::string no_dilation(const NamedArguments& call, const chip::Family& family);
 std::string positive_epsilon(const NamedArguments& call, const chip::Family& family);
+std::string known_rounding_mode(const NamedArguments& call, const chip::Family& family);
+std::string int64_sorter(const NamedArguments& call, const chip::Family& family);
 std::string few_enough_channels(const NamedArguments& call, const chip::Family& family);
 std::string at_most_8192_rows(const NamedArguments& call, const chip::Family& family);
 std::string unit_diagonal_in_float32(const NamedArguments& call, const chip::Family& family);

@@ -116,6 +116,8 @@ struct OpRecord {
   std::string_view source;
   std::array<ArgumentRecord, 5> arguments;
   Check check = nullptr;
+  /// Whether torch_npu makes that check, before it calls the kernel.
+  bool checks_first = false;
   /// Like `check`, for what users have reported and no source confirms.
   Check defect = nullptr;
   /// If not null, only the calls that it accepts reach the kernel.
@@ -165,6 +167,9 @@ class Op {
   }
   constexpr Op& defect(Check function) { return set(record_.defect, function); }
   constexpr Op& check(Check function) { return set(record_.check, function); }
+  constexpr Op& check_first(Check function) {
+    return set(record_.checks_first, true).check(function);
+  }
   constexpr Op& refuses_channels_last(std::string_view error) {
     return set(record_.channels_last_error, error);
   }

@@ -83,18 +83,17 @@ std::string relation_error(const Call& call, const Relation& relation, const chi
   return {};
 }
 
+std::string record_error(const Call& call, const chip::Family& family) {
+  const Check check = call.op.record.check;
+  return check == nullptr ? ""
+                          : check({.schema = call.op.schema, .arguments = call.arguments}, family);
+}
+
 /// What the aclnn kernel's own checks say against the call, or nothing.
 std::string kernel_error(const Call& call, const chip::Family& family) {
   const OpInfo::ChipRules& rules = call.op.rules_on(family);
   if (rules.is_absent) {
     return c10::str("support for ", family.name, " is not implemented");
-  }
-  // First, since it knows the very words, and torch_npu makes some checks before the kernel does.
-  if (const Check check = call.op.record.check) {
-    std::string error = check({.schema = call.op.schema, .arguments = call.arguments}, family);
-    if (!error.empty()) {
-      return error;
-    }
   }
   for (const Operand& operand : call.operands) {
     const auto& [dtypes, ranks] = rules.arguments[operand.argument];
@@ -114,7 +113,7 @@ std::string kernel_error(const Call& call, const chip::Family& family) {
   if (drops_to_float16(call, family) && !settings::allows_float32_as_float16(family)) {
     return "Self dtype DT_FLOAT or mat2 dtype DT_FLOAT not support under keep type mode.";
   }
-  return {};
+  return call.op.record.checks_first ? "" : record_error(call, family);
 }
 
 std::string bfloat16_error(const Call& call) {
@@ -180,6 +179,11 @@ std::optional<Refusal> refusal(const Call& call, const chip::Family& family) {
   const KernelLimits& limits = call.op.limits;
   if (limits.source.empty()) {
     return std::nullopt;
+  }
+  if (call.op.record.checks_first && !call.op.rules_on(family).is_absent) {
+    if (std::string error = record_error(call, family); !error.empty()) {
+      return Refusal{.message = std::move(error), .code = runtime::kInvalidParameter};
+    }
   }
   std::string error = family.has_bfloat16 ? "" : bfloat16_error(call);
   const Condition reaches = call.op.record.reaches_kernel;

@@ -35,6 +35,11 @@ REFUSED = {
         lambda: torch.linalg.solve_triangular(*doubles(2, 2, 2), upper=True, unitriangular=True),
         "unitriangular mode only support float",
     ),
+    "a mode": (lambda: ones(1).div(2, rounding_mode="up"), "found 'up'\n.*ERR01001"),
+    "a sorter": (
+        lambda: torch.searchsorted(ones(2), ones(1), sorter=ones(2).int()),
+        "sorter must be a tensor of long dtype",
+    ),
     "celu": (lambda: F.celu(doubles(3)), "not implemented for DT_DOUBLE"),
     "expm1": (lambda: doubles(3).expm1(), "aclnnExpm1 failed"),
     "trunc": (lambda: ones(2, dtype=torch.bool).trunc(), "not implemented for DT_BOOL"),

@@ -95,6 +95,22 @@ def test_each_replay_prints_and_saves_its_own_values(tmp_path, capsys):
     assert [[each[0].item() for each in pair] for pair in saved] == [[1, 2], [2, 4]]
 
 
+def test_a_card_refuses_to_capture_with_expandable_pinned_memory(monkeypatch):
+    monkeypatch.setenv("PYTORCH_NPU_ALLOC_CONF", "pin_memory_expandable_segments:True")
+    with pytest.raises(foothill.LimitError, match="ACLGraph capture is not supported when"):
+        torch.npu.NPUGraph().capture_begin()
+
+
+def test_a_deleted_pool_gives_its_free_segments_back():
+    torch.npu.empty_cache()
+    before, pool = torch.npu.memory_reserved(), torch.npu.MemPool()
+    with torch.npu.use_mem_pool(pool):
+        torch.empty(1 << 25, device="npu")
+    assert torch.npu.memory_reserved() > before
+    del pool
+    assert torch.npu.memory_reserved() == before
+
+
 def test_a_deep_copy_and_a_weak_reference_keep_a_format():
     tiled = torch_npu.npu_format_cast(torch.ones(4, 4).npu(), torch_npu.Format.FRACTAL_NZ)
     for other in (copy.deepcopy(tiled), torch_npu._C._weak_ref_tensor(tiled)):

@@ -81,6 +81,7 @@ def test_foreach_kernels_round_as_the_cards_in_float16(in_place):
         ("add", [b], {"alpha": 1 / 3}, (x + y.astype("f") * third).astype("e")),
         ("sub", [b], {"alpha": 1 / 3}, x - y * third),
         ("addcmul", [b, c], {"value": 0.75}, (x + y.astype("f") * z * 0.75).astype("e")),
+        ("addcdiv", [b, c], {"scalars": [1 / 3]}, x + y / z * third),
     ]:
         first = a.npu()
         op = getattr(torch, f"_foreach_{name}{in_place}")

@@ -127,9 +127,9 @@ CALLS = {
         lambda a, b, g: (mx(norm(a + b, g))[0], a + b, mx(norm(a + b, g))[1], NO_RSTD),
     ),
     "npu_rms_norm_quant_v2": (
-        [*NORMED, (1,)],
+        [(70, 128), (1, 128), (1,)],
         {"div_mode": False, "dst_dtype": E5M2},
-        lambda x, gamma, scale: ((norm(x, gamma) * scale).to(E5M2), NO_RSTD),
+        lambda x, gamma, scale: ((norm(x, gamma[0]) * scale).to(E5M2), NO_RSTD),
     ),
     "npu_swiglu_mx_quant": (MATRIX, TO_E4M3 | {"activate_left": True}, lambda x: mx(swiglu(x))),
     "npu_swiglu_mx_quant_with_dual_axis": (

@@ -150,3 +150,15 @@ def test_a_limit_on_a_card_is_set_once_and_its_streams_follow(monkeypatch):
     assert torch.npu.get_device_limit(0) == whole
     with pytest.raises(RuntimeError, match="only set this interface once"):
         torch.npu.set_device_limit(0, vector_num=1)
+
+
+def test_the_path_manager_removes_a_folder_and_not_a_links_target(tmp_path):
+    from torch_npu.utils._path_manager import PathManager
+
+    folder, link = tmp_path / "a" / "b", tmp_path / "link"
+    PathManager.make_dir_safety(str(folder))
+    link.symlink_to(folder)
+    with pytest.raises(OSError, match="symbolic link"):
+        PathManager.remove_path_safety(str(link))
+    PathManager.remove_path_safety(str(folder.parent))
+    assert not folder.parent.exists()

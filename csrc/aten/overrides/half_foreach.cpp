@@ -1,6 +1,7 @@
-// The card's foreach kernels widen bfloat16, but `add` and `sub` keep float16: both round their
-// factor, and `sub` rounds the scaled term too.
-// Source: hicann/ops-nn, op_kernel in foreach/foreach_add_list and foreach_sub_list.
+// The card's foreach kernels widen bfloat16, but some keep float16. They round their factor, and
+// all but `add` round the scaled term too. `addcdiv` does so only with a factor for each tensor.
+// Sources: hicann/ops-nn, op_kernel in foreach/foreach_add_list, foreach_sub_list,
+// foreach_addcdiv_list and foreach_addcdiv_scalar_list; the values in Ascend/op-plugin's tests.
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -22,7 +23,7 @@
 namespace foothill::aten {
 namespace {
 
-/// `add` or `sub` of float16 tensors of one shape.
+/// `add`, `sub` or `addcdiv` of float16 tensors of one shape.
 class StepwiseOperator final : public execute::Operator {
  public:
   explicit StepwiseOperator(const c10::OperatorHandle& op) : Operator(rules::OpInfo(op)) {}
@@ -33,8 +34,12 @@ class StepwiseOperator final : public execute::Operator {
     const at::Tensor& self = values[0].toTensor();
     const at::Tensor& other = values[1].toTensor();
     const float factor = c10::Half(values.back().toScalar().toFloat());
-    const at::Tensor term =
-        name.starts_with("aten::sub") ? other.mul(-factor) : other.to(at::kFloat).mul(factor);
+    at::Tensor term;
+    if (name.starts_with("aten::addcdiv")) {
+      term = other.div(values[2].toTensor()).mul_(factor);
+    } else {
+      term = name.starts_with("aten::sub") ? other.mul(-factor) : other.to(at::kFloat).mul(factor);
+    }
     const at::Tensor sum = self.add(term).to(at::kHalf);
     stack.emplace_back(name.ends_with('_') ? self.copy_(sum) : sum.contiguous());
   }
@@ -49,9 +54,10 @@ class StepwiseOperator final : public execute::Operator {
 const execute::OperatorPtr& stepwise_operator(const std::string& foreach_op) {
   static const auto& operators = []() -> auto& {
     auto& made = runtime::immortal<std::map<std::string, execute::OperatorPtr>>();
-    for (const std::string name : {"add", "add_", "sub", "sub_"}) {
-      made["aten::_foreach_" + name] = std::make_shared<StepwiseOperator>(
-          c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "Tensor"));
+    for (const std::string name : {"add", "add_", "sub", "sub_", "addcdiv", "addcdiv_"}) {
+      made["aten::_foreach_" + name] =
+          std::make_shared<StepwiseOperator>(c10::Dispatcher::singleton().findSchemaOrThrow(
+              ("aten::" + name).c_str(), name.starts_with("addc") ? "" : "Tensor"));
     }
     return made;
   }();
@@ -76,10 +82,30 @@ bool is_one_half_kernel(c10::ArrayRef<c10::IValue> lists) {
          !runtime::current_chip().family->uses_graph_compiler;
 }
 
+/// The factor for each of `count` tensors. It is empty if PyTorch is to refuse the argument.
+Stack factors_of(const c10::IValue& given, std::size_t count) {
+  if (given.isScalar()) {
+    Stack repeated(count, given);
+    return repeated;
+  }
+  Stack factors;
+  if (given.isList()) {
+    factors = given.toListRef().vec();
+  } else if (const at::Tensor& numbers = given.toTensor(); numbers.is_cpu() && numbers.dim() == 1) {
+    for (const at::Tensor& number : numbers.unbind()) {
+      factors.emplace_back(number.item());
+    }
+  }
+  return factors.size() == count ? factors : Stack();
+}
+
 std::optional<Stack> round_each_step(const OverriddenCall& call) {
   const c10::ArrayRef<c10::IValue> lists = call.arguments.slice(0, call.arguments.size() - 1);
-  const c10::IValue& factor = call.arguments.back();
-  if (!is_one_half_kernel(lists) || factor.isComplexDouble() || runtime::is_allowed(call.op.name)) {
+  if (!is_one_half_kernel(lists) || runtime::is_allowed(call.op.name)) {
+    return std::nullopt;
+  }
+  const Stack factors = factors_of(call.arguments.back(), lists[0].toListRef().size());
+  if (factors.empty() || std::ranges::any_of(factors, &c10::IValue::isComplexDouble)) {
     return std::nullopt;
   }
   if (rules::checks_limits()) {
@@ -88,12 +114,12 @@ std::optional<Stack> round_each_step(const OverriddenCall& call) {
   const rules::CheckDepthScope unchecked(rules::CheckDepth::kExempt);
   const execute::OperatorPtr& op = stepwise_operator(call.op.schema.name());
   c10::List<at::Tensor> results;
-  for (std::size_t index = 0; index < lists[0].toListRef().size(); ++index) {
+  for (std::size_t index = 0; index < factors.size(); ++index) {
     Stack stack;
     for (const c10::IValue& list : lists) {
       stack.push_back(list.toListRef()[index]);
     }
-    stack.push_back(factor);
+    stack.push_back(factors[index]);
     execute::run(op, stack);
     results.push_back(std::move(stack[0]).toTensor());
   }
@@ -110,7 +136,10 @@ std::optional<Stack> round_each_step(const OverriddenCall& call) {
 
 void register_half_foreach(torch::Library& library) {
   register_device_override(
-      library, "_foreach_add.List _foreach_add_.List _foreach_sub.List _foreach_sub_.List",
+      library,
+      "_foreach_add.List _foreach_add_.List _foreach_sub.List _foreach_sub_.List "
+      "_foreach_addcdiv.ScalarList _foreach_addcdiv.Tensor _foreach_addcdiv_.ScalarList "
+      "_foreach_addcdiv_.Tensor",
       round_each_step);
 }
 

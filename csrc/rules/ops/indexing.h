@@ -8,6 +8,7 @@ namespace foothill::rules {
 
 /// Ops that move elements without computing.
 inline constexpr auto kIndexingOps = std::to_array<OpRecord>({
+    Op("searchsorted.Tensor searchsorted.Tensor_out searchsorted.Scalar").check_first(int64_sorter),
     Op("tril tril.out tril_").also_takes("self", kWideUnsigned, c10::kLong).results_like("self"),
     Op("triu triu.out triu_").also_takes("self", kWideUnsigned, c10::kLong).results_like("self"),
 

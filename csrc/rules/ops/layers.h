@@ -15,8 +15,8 @@ inline constexpr auto kLayerOps = std::to_array<OpRecord>({
     Op("baddbmm baddbmm.out baddbmm_").matmul(Matmul::kAdded).in_float32(),
     Op("addbmm addbmm.out addbmm_").in_float32(),
     Op("addmv addmv.out addmv_").matmul(Matmul::kAdded).mixes_floats().results_like("*"),
-    Op("_scaled_mm _scaled_mm_v2").check(float8_product),
-    Op("_scaled_grouped_mm _scaled_grouped_mm_v2").check(grouped_float8_product),
+    Op("_scaled_mm _scaled_mm_v2").check_first(float8_product),
+    Op("_scaled_grouped_mm _scaled_grouped_mm_v2").check_first(grouped_float8_product),
     Op("cdist _cdist_forward").in_float32(),
 
     Op("convolution _convolution")

@@ -13,6 +13,7 @@ inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
     // Unlike `sub`, it rounds its number to half precision first, as the CPU does.
     Op("rsub.Scalar").route(Route::kWholeOnCpu),
     Op("div.Tensor_mode div.Scalar_mode div.out_mode div_.Tensor_mode div_.Scalar_mode")
+        .check_first(known_rounding_mode)
         .in_float32(),
     Op("pow.Tensor_Scalar pow.Tensor_Scalar_out pow_.Scalar").in_float32(),
 

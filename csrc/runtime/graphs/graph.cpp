@@ -4,6 +4,8 @@
 
 #include "runtime/base/context.h"
 #include "runtime/base/lock.h"
+#include "runtime/findings/limits.h"
+#include "runtime/memory/settings.h"
 #include "runtime/streams/stream.h"
 #include "runtime/streams/submit.h"
 
@@ -15,6 +17,12 @@ void Graph::capture_begin(PoolId pool, bool any_thread) {
               "create a new instance or call reset().");
   require_emulator("capturing a graph");
   initialize();
+  // Source: Ascend/pytorch, torch_npu/csrc/core/npu/NPUGraph.cpp.
+  if (settings_from_environment().has_expandable_pinned_memory) {
+    limits::refuse("NPUGraph.capture_begin",
+                   "ACLGraph capture is not supported when pin_memory_expandable_segments=True.",
+                   kFeatureNotSupported);
+  }
   const c10::Stream origin = current_stream(current_device());
   auto graph = std::make_shared<CapturedGraph>(pool == PoolId{} ? new_pool_id() : pool,
                                                origin.device_index());

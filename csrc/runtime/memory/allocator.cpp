@@ -276,6 +276,16 @@ void begin_use(const void* data, c10::Stream stream) {
   }
 }
 
+void release_pool(std::uint64_t pool) {
+  const auto count = static_cast<c10::DeviceIndex>(runtime_device_count());
+  for (c10::DeviceIndex device = 0; device < count; ++device) {
+    if (in_use(device)) {
+      const Lock lock;
+      memory_of(device).release_pool(pool);
+    }
+  }
+}
+
 void forget_use(const void* data, c10::Stream stream) {
   const Lock lock;
   if (Block* block = find_block(data)) {

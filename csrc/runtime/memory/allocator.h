@@ -74,6 +74,9 @@ struct MemoryEvent {
 using MemoryObserver = void (*)(const MemoryEvent& event);
 void add_observer(MemoryObserver observer);
 
+/// Gives back the idle segments of a private pool whose last user has gone. Takes a `PoolIndex`.
+void release_pool(std::uint64_t pool);
+
 double memory_fraction(c10::DeviceIndex device);
 void set_memory_fraction(c10::DeviceIndex device, double fraction);
 

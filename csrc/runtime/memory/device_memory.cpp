@@ -78,6 +78,11 @@ void DeviceMemory::recycle(Block& block) {
   cache_.recycle(block);
 }
 
+void DeviceMemory::release_pool(PoolIndex pool) {
+  cache_.for_each_idle_segment(
+      [&](const Segment& segment) { return segment.pool == pool && release(segment); });
+}
+
 void DeviceMemory::empty_cache() {
   ++cache_.stats().num_sync_all_streams;
   held_.drain([this](Block* block) { recycle(*block); });

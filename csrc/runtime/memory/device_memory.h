@@ -26,6 +26,8 @@ class DeviceMemory {
   /// Puts a block that nobody uses any more back in the cache.
   void recycle(Block& block);
   void empty_cache();
+  /// Gives back the idle segments of one pool, unless it still has users.
+  void release_pool(PoolIndex pool);
   /// The first out-of-memory error that a dry run has gone past, once.
   std::string take_withheld_error() { return std::exchange(withheld_error_, {}); }
 

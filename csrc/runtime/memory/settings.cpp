@@ -21,7 +21,6 @@ namespace {
 // in NPUCachingAllocator.cpp. They leave some keys to PyTorch's c10/core/AllocatorConfig.cpp.
 constexpr auto kSwitchesWithoutEffect = std::to_array<std::string_view>({
     "multi_stream_lazy_reclaim",
-    "pin_memory_expandable_segments",
     "pinned_mem_register",
     "pinned_use_background_threads",
     "release_lock_on_npumalloc",
@@ -134,6 +133,8 @@ AllocatorSettings with_values(AllocatorSettings settings,
       settings.alignment = number<std::size_t>(key, value, 0, 16) * 1024;
     } else if (key == "expandable_segments") {
       settings.expandable = boolean(key, value);
+    } else if (key == "pin_memory_expandable_segments") {
+      settings.has_expandable_pinned_memory = boolean(key, value);
     } else if (key == "garbage_collection_threshold") {
       collects_garbage = number(key, value, 0.0, 1.0) > 0;
     } else if (key == "large_segment_size_mb") {

@@ -16,6 +16,8 @@ struct AllocatorSettings {
   std::size_t large_segment_size = 20 * kMiB;
   double memory_fraction = 1.0;
   bool expandable = false;
+  /// It only makes a card refuse captures.
+  bool has_expandable_pinned_memory = false;
   /// The step in which an expandable segment of large blocks grows.
   std::size_t expandable_page = 20 * kMiB;
   /// With expandable segments, blocks of 2 MiB or more start at a multiple of this, unless it is 0.

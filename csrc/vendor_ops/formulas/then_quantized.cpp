@@ -7,7 +7,6 @@
 #include <ATen/ops/silu_backward.h>
 
 #include "vendor_ops/framework/formula.h"
-#include "vendor_ops/norm/norm.h"
 #include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
@@ -23,10 +22,16 @@ at::Tensor plus(const at::Tensor& values, const at::Tensor& offset) {
   return offset.defined() ? values.add(offset) : values;
 }
 
+/// These norms take the last axis, even if `gamma` has the shape `[1, width]`.
+at::Tensor rstd_of_rows(const at::Tensor& x, double epsilon) {
+  return x.square().mean(-1, /*keepdim=*/true).add(epsilon).rsqrt();
+}
+
 /// The norm, and `rstd`, which is empty unless a backward will need it.
 Tensors normed(const Arguments& args, const at::Tensor& x, bool keeps_rstd) {
-  const Tensors both = rms_normalize(args, x, input(args, "gamma"));
-  return {plus(both[0], input(args, "beta")), keeps_rstd ? both[1] : both[1].new_empty({0})};
+  const at::Tensor rstd = rstd_of_rows(x, args.number("epsilon"));
+  return {plus(x.mul(rstd).mul(input(args, "gamma")), input(args, "beta")),
+          keeps_rstd ? rstd : rstd.new_empty({0})};
 }
 
 Stack to_mx(const Arguments& args, const at::Tensor& values) {
@@ -66,7 +71,7 @@ Stack norm_quant(const Arguments& args) {
 
 Stack norm_quant_into(const Arguments& args) {
   const at::Tensor x = input(args, "self");
-  const at::Tensor rstd = x.square().mean(-1, /*keepdim=*/true).add(args.number("eps")).rsqrt();
+  const at::Tensor rstd = rstd_of_rows(x, args.number("eps"));
   const at::Tensor norm = x.mul(rstd).mul(input(args, "gamma")).add(input(args, "beta"));
   args.tensor("output").copy_(
       to_int8(args, norm.div(input(args, "scale")).add(input(args, "offset"))));

@@ -25,6 +25,10 @@ class _Interface(device_interface.DeviceInterface):
     Event = npu.Event
     Stream = npu.Stream
 
+    @staticmethod
+    def get_raw_stream(device_idx: int) -> int:
+        return npu.current_stream(device_idx).npu_stream
+
     class Worker(device_interface.DeviceInterface.Worker):
         set_device = staticmethod(npu.set_device)
         current_device = staticmethod(_C._npu_getDevice)

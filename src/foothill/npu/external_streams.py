@@ -6,6 +6,7 @@ Source: Ascend/pytorch, torch_npu/csrc/npu/npurt.cpp and core/npu/NPUStream.cpp.
 from __future__ import annotations
 
 import ctypes
+import os
 from typing import Any
 
 from foothill import _C
@@ -31,6 +32,17 @@ class ExternalStream(Stream):
             )
         names = ("stream_id", "device_index", "device_type")
         return super().__new__(cls, **{name: getattr(found, name) for name in names})  # type: ignore[return-value]
+
+    @property
+    def npu_stream(self) -> int:
+        """The handle. A card refuses to give it if each stream has a task queue of its own."""
+        if os.environ.get("PER_STREAM_QUEUE") == "1":
+            _C.refuse(
+                "ExternalStream.npu_stream",
+                "External NPU stream is not supported in NPUStream::stream() with per-stream task "
+                "queue.",
+            )
+        return super().npu_stream
 
     def synchronize(self) -> None:
         """A card refuses this."""

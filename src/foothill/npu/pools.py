@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,12 @@ class NPUPluggableAllocator:
         raise NotImplementedError(missing.message("allocators from a shared library"))
 
 
+def _release(holds: list[_C.Pool]) -> None:
+    """As on a card, a pool's free segments go back as soon as the pool is deleted."""
+    index = holds.pop().index()
+    _C.release_pool(index)
+
+
 class MemPool:
     """Segments that only `use_mem_pool`, or a capture that is given `id`, allocates from.
 
@@ -36,7 +43,8 @@ class MemPool:
             )
         init()
         self._id = _C.new_pool_id()
-        self._pool = _C.Pool(self._id)
+        self._holds = [_C.Pool(self._id)]
+        weakref.finalize(self, _release, self._holds).atexit = False
 
     @property
     def id(self) -> tuple[int, int]:
@@ -45,7 +53,7 @@ class MemPool:
 
     def use_count(self) -> int:
         """How many hold the pool: this object, each open `use_mem_pool`, and each graph in it."""
-        return self._pool.use_count()
+        return self._holds[0].use_count()
 
     def snapshot(self) -> list[dict[str, Any]]:
         """The pool's part of `memory_snapshot`."""

@@ -1,2 +1,2 @@
 # On the emulator. A listed case must fail, or its line goes.
-test/test_ops.py::*[to_sparse]: sparse tensors are refused
+test/test_ops.py::*[to_sparse]: to_sparse is refused
