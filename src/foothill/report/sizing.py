@@ -150,7 +150,7 @@ def work_of(card: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
         first, last = run[0]["step"], run[-1]["step"]
         yield (f"step {first}" if first == last else f"each of steps {first} to {last}"), run[0]
     if (rest := card["outside_steps"]) and (rest["flops"] or (rest["collectives"] and not runs)):
-        yield ("after the last step" if runs else "the whole run"), rest
+        yield ("what follows the last step" if runs else "the whole run"), rest
 
 
 def describe_work(counts: Mapping[str, Any]) -> Iterator[str]:

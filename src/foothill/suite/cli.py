@@ -33,8 +33,7 @@ def main(argv: Sequence[str]) -> int:
     needed = _NEEDED_FOR_TESTS if "import_timeout" in parsed else _NEEDED
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         progress.warn(
-            f"{', '.join(missing)} cannot be imported. In Foothill's folder, run: "
-            "pip install '.[suite]'"
+            f"{', '.join(missing)} cannot be imported. Run: pip install 'foothill[suite]'"
         )
         return _BAD_INPUT
     for number in (signal.SIGINT, signal.SIGTERM):
