@@ -56,7 +56,7 @@ void bind_trace(py::module_& module) {
   });
   define(module, "stop_trace", &stop_trace);
 
-  // The vendor's names and arguments, which other projects mock.
+  // These have the vendor's names and arguments, so that a mock written for torch_npu fits.
   py::module_ mstx = module.def_submodule("_mstx");
   define_for_note(mstx, "_mark", &trace::mark);
   define_for_note(mstx, "_range_start", &trace::start_range);

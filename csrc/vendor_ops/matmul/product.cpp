@@ -133,6 +133,10 @@ at::Tensor rounded_to(const at::Tensor& values, at::ScalarType dtype) {
   return dtype == at::kChar ? kInt8Target.round(values) : values;
 }
 
+void require_chip_for_small_floats(const Arguments& args) {
+  limit(args, runs_on(only_950()), "only the Ascend 950 multiplies floats of 8 or 4 bits");
+}
+
 void refuse_small_floats(const Arguments& args, const Tensors& operands,
                          std::initializer_list<std::string_view> dtype_arguments) {
   const auto is_small = [](const at::Tensor& operand) {
@@ -142,8 +146,9 @@ void refuse_small_floats(const Arguments& args, const Tensors& operands,
     return args.find(name) != nullptr && !args[name].isNone();
   };
   const bool has_small_operand = std::ranges::any_of(operands, is_small);
-  limit(args, !has_small_operand || runs_on({&chip::k950}),
-        "only the Ascend 950 multiplies floats of 8 or 4 bits");
+  if (has_small_operand) {
+    require_chip_for_small_floats(args);
+  }
   not_implemented_if(args, has_small_operand || std::ranges::any_of(dtype_arguments, is_given),
                      "floats of 8 or 4 bits beside another type of operand");
 }

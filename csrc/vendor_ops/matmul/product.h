@@ -38,6 +38,9 @@ c10::SymInt unpacked_columns(const at::Tensor& weight);
 /// Rounds and saturates if `dtype` is int8. It may overwrite `values`.
 at::Tensor rounded_to(const at::Tensor& values, at::ScalarType dtype);
 
+/// Refuses a product of floats of 8 or 4 bits on any chip but the Ascend 950.
+void require_chip_for_small_floats(const Arguments& args);
+
 /// Refuses operands in floats of 8 or 4 bits, and the arguments that name such dtypes. Only the
 /// Ascend 950 has those.
 void refuse_small_floats(const Arguments& args, const Tensors& operands,

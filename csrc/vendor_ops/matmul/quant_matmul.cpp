@@ -89,7 +89,7 @@ bool has_small_floats(const Arguments& args) {
 }
 
 void validate_small_matmul(const Arguments& args) {
-  limit(args, runs_on(only_950()), "only the Ascend 950 multiplies floats of 8 or 4 bits");
+  require_chip_for_small_floats(args);
   not_implemented_with(args, {"offset", "y_scale"});
   const at::ScalarType out = quant_matmul_dtype(args);
   not_implemented_if(args, out != at::kFloat && out != at::kHalf && out != at::kBFloat16,

@@ -267,7 +267,7 @@ void validate_grouped_matmul(Arguments& args) {
   const Grouping grouping(args);
   validate_grouped_options(args, grouping);
   if (has_small_floats(args, grouping)) {
-    limit(args, runs_on(only_950()), "only the Ascend 950 multiplies floats of 8 or 4 bits");
+    require_chip_for_small_floats(args);
     not_implemented_if(
         args, !grouping.is_stacked || c10::elementSize(grouped_dtype(args, grouping.x[0])) == 1,
         "floats of 8 or 4 bits, but for a stack of weights and a wider result");

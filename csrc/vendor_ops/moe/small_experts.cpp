@@ -6,6 +6,7 @@
 
 #include "torch_adapter/dtypes.h"
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/product.h"
 #include "vendor_ops/matmul/small_operand.h"
 #include "vendor_ops/moe/groups.h"
 #include "vendor_ops/quant/mx.h"
@@ -46,7 +47,7 @@ Shapes infer(const Arguments& args) {
 }
 
 void validate(const Arguments& args) {
-  limit(args, runs_on(only_950()), "only the Ascend 950 multiplies floats of 8 or 4 bits");
+  require_chip_for_small_floats(args);
   not_implemented_with(args, {"bias", "smooth_scale", "weight_assist_matrix"});
   require_one_of(args, "quant_mode", {0, kMx});
   require_one_of(args, "group_list_type", {kCumulativeGroupEnds, kGroupSizes});
