@@ -12,6 +12,7 @@ import torch
 import foothill
 from foothill._compat import versions
 from foothill._startup.activation import site_folders
+from foothill.npu import _auto_dispatch, graphs
 
 # Otherwise each process that compiles first tries every instruction set, which takes many seconds.
 os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
@@ -49,6 +50,14 @@ def _default_streams_stay_current():
     if torch.npu.is_initialized() and torch.npu.current_stream() != torch.npu.default_stream():
         torch.npu.set_stream(torch.npu.default_stream())
         pytest.fail("The test left a side stream current.")
+
+
+@pytest.fixture(autouse=True)
+def _graphs_take_new_streams():
+    """Graphs keep two of the pool's 32 streams, as on a card. If they kept them across tests, a
+    test's own side stream would now and then be one of those, and race with nothing there."""
+    graphs._capture_stream.cache_clear()
+    _auto_dispatch._update_stream.cache_clear()
 
 
 @pytest.fixture(scope="session")
