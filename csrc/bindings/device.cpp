@@ -96,6 +96,9 @@ void bind_device(pybind11::module_& module) {
 
   define(module, "current_stream_id",
          [](int device) { return runtime::current_stream(runtime::checked_device(device)).id(); });
+  define(module, "create_external_stream",
+         [] { return runtime::create_external_stream(runtime::current_device()); });
+  define(module, "destroy_external_stream", &runtime::destroy_external_stream);
   define(module, "stream_handle",
          [](c10::Stream stream) { return std::bit_cast<std::uintptr_t>(runtime::handle(stream)); });
   define(module, "elapsed_time", [](pybind11::handle start, pybind11::handle end) {

@@ -29,7 +29,39 @@ def test_an_external_stream_runs_work_and_cannot_be_waited_for():
         torch.npu.ExternalStream(handle.value)
 
 
-@pytest.mark.parametrize(("stream_id", "card"), [(99999, 0), (-1, 0), (0, 99), (0, -1)])
+def test_external_streams_differ_from_each_other_and_from_the_pools():
+    runtime, handles = torch.npu.npurt(), [ctypes.c_void_p() for _ in range(129)]
+    try:
+        for handle in handles[:-1]:
+            runtime.npuStreamCreate(ctypes.addressof(handle))
+        pooled = {torch.npu.Stream(priority=-(turn % 2)).npu_stream for turn in range(64)}
+        assert len(pooled | {handle.value for handle in handles[:-1]}) == 64 + 128
+        with torch.npu.ExternalStream(handles[127].value):
+            ones = torch.ones(2, device="npu")
+        with torch.npu.ExternalStream(handles[127 - 32].value), pytest.raises(foothill.RaceError):
+            ones.sum()
+        torch.npu.synchronize()
+        assert ones.sum() == 2
+        with pytest.raises(RuntimeError, match="at most 128 external streams"):
+            runtime.npuStreamCreate(ctypes.addressof(handles[-1]))
+        runtime.npuStreamDestroy(handles[5].value)
+        assert runtime.npuStreamCreate(ctypes.addressof(handles[-1])) == 0
+    finally:
+        for handle in handles:
+            runtime.npuStreamDestroy(handle.value)
+
+
+def test_the_fft_plan_cache_keeps_a_size_that_a_card_accepts(monkeypatch):
+    cache = torch.npu.backends.fft_plan_cache
+    assert (cache.size, cache.max_size) == (0, 10)
+    monkeypatch.setattr(cache, "max_size", 99)
+    for size in (0, 100):
+        with pytest.raises(foothill.LimitError, match="expected 1 to 99"):
+            cache.max_size = size
+    assert cache.max_size == 99
+
+
+@pytest.mark.parametrize(("stream_id", "card"), [(99999, 0), (100, 1), (-1, 0), (0, 99), (0, -1)])
 def test_a_stream_that_does_not_exist_cannot_be_named(stream_id, card):
     with pytest.raises(RuntimeError):
         torch.npu.Stream(stream_id=stream_id, device_index=card, device_type=20)

@@ -16,10 +16,15 @@
 namespace foothill::runtime {
 namespace {
 
+constexpr int kFirstExternal = 1 + (2 * kStreamsPerPool);
+constexpr int kStreamsPerDevice = kFirstExternal + kExternalStreams;
+
 struct DeviceStreams {
   std::array<std::optional<driver::StreamHandle>, kStreamsPerDevice> handles;
   std::array<std::recursive_mutex, kStreamsPerDevice> turns;
   std::array<unsigned, 2> handed_out;
+  /// For each external stream that there has been, whether it exists now.
+  std::vector<bool> external;
 };
 
 std::array<DeviceStreams, driver::kMaxDevices> devices{};
@@ -29,11 +34,18 @@ c10::Stream make_stream(c10::DeviceIndex device, c10::StreamId id) {
   return c10::Stream(c10::Stream::UNSAFE, c10::Device(kNpu, device), id);
 }
 
+/// The ids below this are those that a device has given out, or may from its pools.
+c10::StreamId stream_count(c10::DeviceIndex device) {
+  const Lock lock;
+  return kFirstExternal + std::ssize(devices[device].external);
+}
+
 void check(c10::Stream stream) {
-  TORCH_CHECK(stream.device_type() == kNpu && stream.device_index() >= 0 && stream.id() >= 0 &&
-                  stream.id() < kStreamsPerDevice,
+  TORCH_CHECK(stream.device_type() == kNpu && stream.device_index() >= 0 && stream.id() >= 0,
               "Expected an npu stream, but got ", stream);
-  checked_device(stream.device_index());
+  const c10::DeviceIndex device = checked_device(stream.device_index());
+  TORCH_CHECK(stream.id() < kFirstExternal || stream.id() < stream_count(device),
+              "Expected an npu stream, but got ", stream);
 }
 
 }  // namespace
@@ -49,6 +61,24 @@ c10::Stream stream_from_pool(c10::DeviceIndex device, bool high_priority) {
   const Lock lock;
   const unsigned turn = devices[device].handed_out[pool]++ % kStreamsPerPool;
   return make_stream(device, 1 + (pool * kStreamsPerPool) + turn);
+}
+
+c10::Stream create_external_stream(c10::DeviceIndex device) {
+  initialize();
+  device = checked_device(device);
+  const Lock lock;
+  std::vector<bool>& exists = devices[device].external;
+  const auto place = std::find(exists.begin(), exists.end(), false) - exists.begin();
+  TORCH_CHECK(place < kExternalStreams, "foothill emulates at most ", kExternalStreams,
+              " external streams on a card. Give some up with npuStreamDestroy.");
+  exists.resize(std::max(std::ssize(exists), place + 1));
+  exists[place] = true;
+  return make_stream(device, kFirstExternal + place);
+}
+
+void destroy_external_stream(c10::Stream stream) {
+  const Lock lock;
+  devices.at(stream.device_index()).external.at(stream.id() - kFirstExternal) = false;
 }
 
 c10::Stream current_stream(c10::DeviceIndex device) {
@@ -114,10 +144,11 @@ void synchronize_device(c10::DeviceIndex device) {
   Capture::refuse_device_synchronization(device);
   const auto handles = [&] {
     const Lock lock;
-    return devices[device].handles;
+    const auto& all = devices[device].handles;
+    return std::vector(all.begin(), all.begin() + stream_count(device));
   }();
   std::vector<in_flight::Mark> jobs;
-  for (c10::StreamId id = 0; id < kStreamsPerDevice; ++id) {
+  for (c10::StreamId id = 0; id < std::ssize(handles); ++id) {
     backlog::wait_for(make_stream(device, id));
     take_turn(make_stream(device, id));
     if (const auto& stream = handles[id]) {

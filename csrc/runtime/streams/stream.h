@@ -10,11 +10,17 @@ namespace foothill::runtime {
 
 /// Each device has a default stream, and a pool of this many streams for each of two priorities.
 inline constexpr int kStreamsPerPool = 32;
-inline constexpr int kStreamsPerDevice = 1 + (2 * kStreamsPerPool);
+/// Foothill's own limit, and not a card's.
+inline constexpr int kExternalStreams = 128;
 
 c10::Stream default_stream(c10::DeviceIndex device);
 /// The pool hands its streams out in turn, so the 33rd is the first again, as on a card.
 c10::Stream stream_from_pool(c10::DeviceIndex device, bool high_priority);
+
+/// A stream outside the pools, as another library would make one. Throws if the device has
+/// `kExternalStreams` of them already.
+c10::Stream create_external_stream(c10::DeviceIndex device);
+void destroy_external_stream(c10::Stream stream);
 
 /// The calling thread's stream on a device. Reading it does not initialise anything.
 c10::Stream current_stream(c10::DeviceIndex device);

@@ -62,7 +62,7 @@ void validate_rotary_mul(Arguments& args) {
   const at::Tensor x = args.tensor("self");
   const at::Tensor cos = args.tensor("r1");
   if (args.text("rotary_mode") == "interleave" && x.dim() == 4 && cos.dim() == 4 && x.numel() > 0 &&
-      !args.tensor("rotate").defined() && !runs_on({&chip::k950})) {
+      !args.tensor("rotate").defined() && !runs_on(only_950())) {
     limit(
         args, varies_along_one_axis(x, cos),
         "The shape of the input x, cos and sin is not supported. In interleave mode the tables may "

@@ -98,7 +98,7 @@ void limit_dtype(const Arguments& args, std::string_view name,
                  std::initializer_list<at::ScalarType> dtypes) {
   const at::Tensor tensor = args.tensor(name);
   // These lists are the 910B's. The 950's are wider, and only the table of kernel limits has them.
-  if (!has_dtype(tensor, dtypes) && !runs_on({&chip::k950})) {
+  if (!has_dtype(tensor, dtypes) && !runs_on(only_950())) {
     limit(args, false, unsupported_dtype(name, tensor.scalar_type(), dtypes));
   }
 }

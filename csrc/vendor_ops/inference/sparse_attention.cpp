@@ -147,7 +147,7 @@ void validate_sparse_attention(Arguments& args) {
     require_one_of(args, name, {2});
   }
   require_one_of(args, "quant_scale_repo_mode", {1});
-  limit(args, args["sinks"].isNone() || runs_on({&chip::k950}), "only the Ascend 950 takes sinks");
+  limit(args, args["sinks"].isNone() || runs_on(only_950()), "only the Ascend 950 takes sinks");
   not_implemented_with(args, {"sinks"});
   require(args, args.integer("sparse_block_size") > 0, "sparse_block_size should be positive");
   const PackedLatent latent(args);

@@ -34,7 +34,7 @@ void validate_block_quant(Arguments& args) {
   check_halves(args, "x");
   limit(args,
         (args.integer("row_block_size") == 1 && args.integer("col_block_size") == 128) ||
-            runs_on({&chip::k950}),
+            runs_on(only_950()),
         "a block should have 1 row and 128 columns");
 }
 

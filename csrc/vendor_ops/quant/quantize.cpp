@@ -83,7 +83,7 @@ void validate_dynamic_quant(Arguments& args) {
   require(args, target.lowest < 0 && (target.dtype != at::kInt || target.is_int4),
           "dst_type should be int8 or quint4x2, but got ", target.dtype);
   const bool is_plain = args.text("quant_mode") == "pertoken" && args.number("dst_type_max") == 0;
-  limit(args, is_plain || runs_on({&chip::k950}),
+  limit(args, is_plain || runs_on(only_950()),
         "aclnnDynamicQuantV3 only support socVersion Ascend950");
   not_implemented_if(args, args.number("dst_type_max") != 0, "dst_type_max");
   check_halves(args, "input");

@@ -35,7 +35,7 @@ void validate_apply_rope(Arguments& args) {
   require(args, args.text("rotary_mode") != "quarter" || args.tensor("cos").size(-1) % 4 == 0,
           "with rotary_mode='quarter', the width of cos should be a multiple of 4");
   const std::int64_t width = args.tensor("query").size(-1);
-  limit(args, width == 64 || width == 128 || runs_on({&chip::k950}),
+  limit(args, width == 64 || width == 128 || runs_on(only_950()),
         "the width of a head should be 64 or 128, but got ", width);
 }
 

@@ -111,7 +111,7 @@ void validate_latent_cache(Arguments& args) {
   }
   validate_latent_part(args, kRopePart, turned);
   validate_latent_part(args, kNormedPart, normed);
-  limit(args, (normed == 512 && turned == 64) || runs_on({&chip::k950}),
+  limit(args, (normed == 512 && turned == 64) || runs_on(only_950()),
         "gamma should have 512 elements and cos 64 columns, but got ", normed, " and ", turned);
 }
 

@@ -116,7 +116,7 @@ void validate_cast(const Arguments& args, std::int64_t from, std::int64_t to) {
 
 /// Whether an aclnn kernel makes the cast. That one does not ask if internal formats are allowed.
 bool is_cast_by_aclnn(const at::Tensor& self, std::int64_t wanted) {
-  if (runs_on({&chip::k950})) {
+  if (runs_on(only_950())) {
     return true;
   }
   const bool is_reshaped = self.is_view() && self.sizes() != self._base().sizes();

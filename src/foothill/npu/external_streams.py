@@ -9,6 +9,8 @@ import ctypes
 import os
 from typing import Any
 
+import torch
+
 from foothill import _C
 from foothill.npu.devices import Device, _existing_index
 from foothill.npu.lifecycle import init
@@ -16,7 +18,7 @@ from foothill.npu.streams import Stream
 
 _SUCCESS, _INVALID_PARAMETER = 0, 100000
 
-_created: dict[int, Stream] = {}
+_created: dict[int, torch.Stream] = {}
 _registered: set[int] = set()
 
 
@@ -68,18 +70,22 @@ class _Runtime:
 
     @staticmethod
     def npuStreamCreate(address: int) -> int:
-        """Writes a stream's handle to the address. Here the stream is one of the card's pool."""
+        """Makes a stream on the current card, and writes its handle to the address."""
         if not address:
             return _INVALID_PARAMETER
-        stream = Stream()
-        _created[stream.npu_stream] = stream
-        ctypes.c_void_p.from_address(address).value = stream.npu_stream
+        stream = _C.create_external_stream()
+        handle = _C.stream_handle(stream)
+        _created[handle] = stream
+        ctypes.c_void_p.from_address(address).value = handle
         return _SUCCESS
 
     @staticmethod
     def npuStreamDestroy(handle: int) -> int:
         """Gives such a stream up."""
-        return _INVALID_PARAMETER if _created.pop(handle, None) is None else _SUCCESS
+        if handle not in _created:
+            return _INVALID_PARAMETER
+        _C.destroy_external_stream(_created.pop(handle))
+        return _SUCCESS
 
     @staticmethod
     def npuHostRegister(address: int, size: int, flags: int) -> int:

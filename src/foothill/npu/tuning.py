@@ -68,9 +68,22 @@ class _Aclnn:
 
 
 class _FftPlanCache:
-    """Always empty, since the emulator makes no plans."""
+    """Always empty, since the emulator makes no plans.
 
-    max_size = 10
+    Sources: Ascend/op-plugin, FFTCommonOpApi.cpp; Ascend/pytorch, torch_npu/csrc/npu/Module.cpp.
+    """
+
+    _max_size = 10
+
+    @property
+    def max_size(self) -> int:
+        return self._max_size
+
+    @max_size.setter
+    def max_size(self, plans: int) -> None:
+        if not 1 <= operator.index(plans) <= 99:
+            _C.refuse("fft_plan_cache.max_size", "invalid value of cache_size, expected 1 to 99")
+        self._max_size = plans
 
     @property
     def size(self) -> int:
