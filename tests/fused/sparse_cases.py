@@ -7,7 +7,7 @@ import torch
 import torch_npu
 from fused_rows import int8, int32, normal, without_gradients
 
-BLOCK, KEYS, PICKED = 4, [7, 5], 4
+BLOCK, KEYS, PICKED = 16, [19, 17], 4
 TABLE = [[2, 0], [1, 3]]
 LAYOUTS = {"layout_query": "TND", "sparse_mode": 3}
 
@@ -48,18 +48,18 @@ def quant_indexer_formula(query, key, weights, query_scale, key_scale, *lengths)
 def sparse_attention(query, latent, rope, scales, picked, ends, lengths, table):
     cache = torch.cat([latent, *(x.contiguous().view(torch.int8) for x in (rope, scales))], -1)
     return torch_npu.npu_kv_quant_sparse_flash_attention(
-        query, cache, cache, picked, 0.25, 2, 2, attention_mode=2, tile_size=4, rope_head_dim=4,
+        query, cache, cache, picked, 0.25, 2, 2, attention_mode=2,
         actual_seq_lengths_query=ends, actual_seq_lengths_kv=lengths, block_table=table,
         layout_kv="PA_BSND", sparse_block_size=2, **LAYOUTS,
     )  # fmt: skip
 
 
 def sparse_attention_formula(query, latent, rope, scales, picked, *lengths):
-    cache = torch.cat([latent * scales.repeat_interleave(4, -1), rope], -1)
+    cache = torch.cat([latent * scales.repeat_interleave(128, -1), rope], -1)
     results = []
     for row, keys in enumerate(visible_keys(cache, *lengths)):
         keys = keys[torch.isin(torch.arange(len(keys)) // 2, picked[row])]
-        results.append((0.25 * query[row] @ keys.T).softmax(-1) @ keys[:, :8])
+        results.append((0.25 * query[row] @ keys.T).softmax(-1) @ keys[:, :512])
     return torch.stack(results)
 
 
@@ -126,7 +126,7 @@ CASES = {
     "lightning_indexer": without_gradients(
         partial(indexer, torch_npu.npu_lightning_indexer, return_value=True),
         indexer_formula,
-        lambda n: [normal(n, 3, 8), normal(4, BLOCK, 1, 8), normal(n, 3), *requests(n)],
+        lambda n: [normal(n, 3, 128), normal(4, BLOCK, 1, 128), normal(n, 3), *requests(n)],
     ),
     "quant_lightning_indexer": without_gradients(
         partial(
@@ -134,23 +134,24 @@ CASES = {
         ),
         quant_indexer_formula,
         lambda n: [
-            int8(n, 3, 8),
-            int8(4, BLOCK, 1, 8),
+            int8(n, 3, 128),
+            int8(4, BLOCK, 1, 128),
             normal(n, 3),
             normal(n, 3).abs(),
             normal(4, BLOCK, 1).abs(),
             *requests(n),
         ],
+        (torch.float16,),
     ),
     "kv_quant_sparse_flash_attention": without_gradients(
         sparse_attention,
         sparse_attention_formula,
         lambda n: [
-            normal(n, 2, 12),
-            int8(4, BLOCK, 1, 8),
-            normal(4, BLOCK, 1, 4),
-            2.0 ** torch.randint(-8, -5, (4, BLOCK, 1, 2)),
-            int32([2, 0, -1]).repeat(n, 1, 1),
+            normal(n, 2, 576) / 4,
+            int8(4, BLOCK, 1, 512),
+            normal(4, BLOCK, 1, 64),
+            2.0 ** torch.randint(-8, -5, (4, BLOCK, 1, 4)),
+            int32([8, 0, -1]).repeat(n, 1, 1),
             *requests(n),
         ],
     ),

@@ -45,12 +45,13 @@ def paged():
 CACHE_LAYOUTS = {
     "tokens first": lambda cache: cache.flatten(2),
     "heads first": lambda cache: cache.transpose(1, 2),
-    "nz": lambda cache: cache.unflatten(3, (2, 4)).permute(0, 2, 3, 1, 4),
+    "nz": lambda cache: cache.unflatten(3, (4, 16)).permute(0, 2, 3, 1, 4),
 }
 
 
 @pytest.mark.parametrize("layout", CACHE_LAYOUTS)
-def test_prompts_and_decoding_share_a_call_over_a_paged_cache(paged, layout):
+def test_prompts_and_decoding_share_a_call_over_a_paged_cache(layout):
+    paged = halved(normal(sum(QUERIES), HEADS, 64), *normal(2, 5, BLOCK, KEY_HEADS, 64))
     query, *both = npu(*paged)
     results = infer(
         query, *map(CACHE_LAYOUTS[layout], both), **paged_options(softmax_lse_flag=True)
@@ -80,11 +81,12 @@ def test_a_sliding_window_with_sinks(paged, before, after):
 def test_packed_prompts_with_a_rope_part_and_narrower_values(mode):
     queries, keys = [3, 0, 4, 2], [6, 2, 2, 0]
     query, key, value = halved(
-        normal(9, HEADS, 12), normal(10, KEY_HEADS, 12), normal(10, KEY_HEADS, 4)
+        normal(9, HEADS, 192), normal(10, KEY_HEADS, 192), normal(10, KEY_HEADS, 128)
     )
     q, k, v = npu(query, key, value)
+    k, k_rope = (each.contiguous() for each in k.split(128, -1))
     results = infer(
-        q[..., :8], k[..., :8], v, query_rope=q[..., 8:], key_rope=k[..., 8:], **OPTIONS,
+        q[..., :128], k, v, query_rope=q[..., 128:], key_rope=k_rope, **OPTIONS,
         actual_seq_lengths=ends(queries), actual_seq_lengths_kv=ends(keys), input_layout="TND",
         sparse_mode=mode, atten_mask=triangle().npu() if mode else None, softmax_lse_flag=True,
     )  # fmt: skip
@@ -98,7 +100,7 @@ def test_packed_prompts_with_a_rope_part_and_narrower_values(mode):
 
 
 def test_a_prompt_longer_than_one_tile():
-    query, key, value = halved(normal(600, HEADS, 4), *normal(2, 700, KEY_HEADS, 4))
+    query, key, value = halved(normal(600, HEADS, 16), *normal(2, 700, KEY_HEADS, 16))
     result, _ = infer(
         *npu(query[None], key[None], value[None]), **OPTIONS, input_layout="BSND",
         atten_mask=triangle().npu(), sparse_mode=4, pre_tokens=200, next_tokens=0,
@@ -117,7 +119,7 @@ def arranged(tensor, layout):
 @pytest.mark.parametrize("layout", ["BSH", "BSND", "BNSD", "BNSD_BSND", "BSH_BNSD", "BNSD_NBSD"])
 @pytest.mark.parametrize("rows", [1, 3])
 def test_dense_layouts_with_a_mask_and_lengths(layout, rows):
-    query, key, value = halved(normal(2, rows, HEADS, WIDTH), *normal(2, 2, 7, KEY_HEADS, WIDTH))
+    query, key, value = halved(normal(2, rows, HEADS, 64), *normal(2, 2, 7, KEY_HEADS, 64))
     mask = torch.rand(2, 1, rows, 7) < 0.3
     tensors = (arranged(each, layout.split("_")[0]) for each in npu(query, key, value))
     given = mask[:, 0, 0] if rows == 1 else mask
@@ -136,14 +138,14 @@ def test_dense_layouts_with_a_mask_and_lengths(layout, rows):
 
 
 def test_latent_attention_takes_one_cache_as_key_and_value():
-    query, cache = halved(normal(3, HEADS, 12), normal(5, BLOCK, 1, 12))
+    query, cache = halved(normal(3, HEADS, 576) / 4, normal(5, BLOCK, 1, 576))
     q, c = npu(query.unsqueeze(2), cache.transpose(1, 2))
     result, _ = torch_npu.npu_fused_infer_attention_score_v2(
-        q[..., :8], c[..., :8], c[..., :8], query_rope=q[..., 8:], key_rope=c[..., 8:],
+        q[..., :512], c[..., :512], c[..., :512], query_rope=q[..., 512:], key_rope=c[..., 512:],
         num_query_heads=HEADS, num_key_value_heads=1, softmax_scale=SCALE, actual_seq_kvlen=KEYS,
         input_layout="BNSD_NBSD", block_table=TABLE.npu(), block_size=BLOCK,
     )  # fmt: skip
-    expected, _ = formulas.paged_attention(query, cache, cache[..., :8], TABLE, 1, KEYS, SCALE)
+    expected, _ = formulas.paged_attention(query, cache, cache[..., :512], TABLE, 1, KEYS, SCALE)
     assert_near(result, expected.transpose(0, 1).unsqueeze(2), torch.half)
 
 

@@ -46,6 +46,24 @@ void validate_full_mask(const Arguments& args, const AttentionParams& params) {
   limit(args, false, message, " The card does not broadcast it: expand it first.");
 }
 
+/// Only the kernel for packed sequences refuses a window that leaves a query without keys.
+/// Source: CheckPretokenAndNexttoken in flash_attention_score_tiling_general.cpp.
+void limit_packed_windows(const Arguments& args, const AttentionParams& params) {
+  const bool is_band = params.mode == SparseMode::kBand;
+  if (params.layout != Layout::kTND ||
+      (!is_band && params.mode != SparseMode::kCausalFromBottomRight) || runs_on(only_950())) {
+    return;
+  }
+  limit(args, !is_band || args.integer("pre_tockens") >= 0, "pre_tokens[",
+        args.integer("pre_tockens"), "] config error, has invalid data block.");
+  for (const Sequence& sequence : params.sequences) {
+    limit(args, sequence.to >= 0 || sequence.queries == 0 || sequence.keys == 0, "Batch[",
+          sequence.index, "] s1[", sequence.queries, "] is larger than s2[", sequence.keys, "]",
+          is_band ? " + next_tokens" : "",
+          ", exist invalid row. In the layout TND, the window of each query must reach a key.");
+  }
+}
+
 void validate_mask(const Arguments& args, const AttentionParams& params) {
   require_dtype(args, "atten_mask", {at::kBool, at::kByte});
   if (params.has_compressed_mask()) {
@@ -59,6 +77,7 @@ void validate_mask(const Arguments& args, const AttentionParams& params) {
       params.sequences, [](const Sequence& sequence) { return sequence.from > sequence.to; });
   limit(args, !is_empty, "PreTokens[", args.integer("pre_tockens"), "] and nextTokens[",
         args.integer("next_tockens"), "] config error, there is no valid data block.");
+  limit_packed_windows(args, params);
 }
 
 void validate_bias(const Arguments& args, const AttentionParams& params, const at::Tensor& pse) {

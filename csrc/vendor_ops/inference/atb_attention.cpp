@@ -2,6 +2,8 @@
 // Sources: Ascend/op-plugin, op_plugin/ops/atb/PagedAttention*.cpp and SelfAttention*.cpp, and the
 // formulas in test/test_custom_ops/test_atb_*.py.
 
+#include <algorithm>
+
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
 #include "vendor_ops/inference/attend.h"
@@ -91,6 +93,35 @@ void read_atb_mask(const Arguments& args, InferAttention& call) {
   (marks ? call.excluded : call.bias) = std::move(mask);
 }
 
+/// Source: hicann/ascend-transformer-boost, src/ops/ops_infer/paged_attention/
+/// paged_attention_operation.cpp. A card only says that the op's setup failed, and logs these
+/// words.
+void limit_atb_caches(const Arguments& args, const InferAttention& call) {
+  if (runs_on(only_950())) {
+    return;
+  }
+  constexpr std::int64_t kSide = 128;
+  const std::int64_t key_width = call.query.size(3);
+  const std::int64_t value_width = head_width(call, call.value);
+  const std::int64_t width = std::max(key_width, value_width);
+  const std::int64_t block_size = call.key.paged.block_size();
+  const bool is_chunked = args.find("seq_len") != nullptr;
+  if (is_chunked || runs_on({&chip::k310P})) {
+    limit(args, !is_chunked || key_width == value_width,
+          "headSize of keyCache and valueCache should be same, but they are ", key_width, " and ",
+          value_width);
+    limit(args, key_width <= 256 && key_width * block_size <= kSide * kSide,
+          "head_size of keyCache should be no greater than 256 and block_size * head_size should "
+          "be no greater than 128 * 128, but head_size is ",
+          key_width, " and block_size ", block_size);
+    return;
+  }
+  limit(args, width <= 576,
+        "head_size of keyCache and ValueCache should be no greater than 576, but got ", width);
+  limit(args, width <= 256 || block_size <= kSide,
+        "blockSize should be no greater than 128 if headSize > 256, but got ", block_size);
+}
+
 void validate_atb_attention(Arguments& args) {
   // ATB reads lengths on the host when the op is called, so a graph keeps those values.
   for (const std::string_view name : {"context_lens", "seq_len"}) {
@@ -118,6 +149,7 @@ void validate_atb_attention(Arguments& args) {
     check_indices(args, "block_table", at::kInt);
     require(args, args.tensor("out").size(0) == call.query.size(1),
             "out should have as many tokens as query");
+    limit_atb_caches(args, call);
   } else {
     require_numel(args, "out", {rows * call.value.dense.size(3)});
   }

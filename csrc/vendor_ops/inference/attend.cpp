@@ -31,11 +31,6 @@ TokenRun visible_keys(const KeyWindow& window, const Request& request, TokenRun 
   return {.first = first, .count = queries.count > 0 ? std::max<std::int64_t>(0, end - first) : 0};
 }
 
-std::int64_t head_width(const InferAttention& call, const TokenSource& source) {
-  return source.dense.defined() ? source.dense.size(3)
-                                : source.paged.token_numel() / call.key_heads;
-}
-
 bool is_same_view(const at::Tensor& a, const at::Tensor& b) {
   return a.defined() && b.defined() && a.const_data_ptr() == b.const_data_ptr() &&
          a.sizes() == b.sizes() && a.strides() == b.strides();
@@ -220,6 +215,11 @@ void validate_token_source(const Arguments& args, const InferAttention& call,
 }
 
 }  // namespace
+
+std::int64_t head_width(const InferAttention& call, const TokenSource& source) {
+  return source.dense.defined() ? source.dense.size(3)
+                                : source.paged.token_numel() / call.key_heads;
+}
 
 void validate_attention_parts(const Arguments& args, const InferAttention& call) {
   const std::int64_t heads = call.query.size(2);

@@ -74,6 +74,8 @@ struct InferAttentionResult {
   at::Tensor lse;
 };
 
+std::int64_t head_width(const InferAttention& call, const TokenSource& source);
+
 /// Throws unless the shapes and the requests fit together. It reads no values.
 void validate_attention_parts(const Arguments& args, const InferAttention& call);
 

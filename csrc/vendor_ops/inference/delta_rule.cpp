@@ -90,6 +90,27 @@ void validate_delta_rule(const Arguments& args, std::string_view state) {
   check_indices(args, "actual_seq_lengths", at::kInt);
 }
 
+/// Sources: hicann/ops-transformer, attention/{chunk,recurrent}_gated_delta_rule/op_host.
+void limit_delta_rule_heads(const Arguments& args, std::int64_t heads, std::int64_t width) {
+  const at::Tensor key = args.tensor("key");
+  const at::Tensor value = args.tensor("value");
+  limit(args,
+        (value.size(1) <= heads && std::max(key.size(2), value.size(2)) <= width) ||
+            runs_on(only_950()),
+        "nk and nv should no bigger than ", heads, ", dk and dv should no bigger than ", width,
+        ", but nk is ", key.size(1), ", nv is ", value.size(1), ", dk is ", key.size(2), ", dv is ",
+        value.size(2), ". These are the numbers and widths of the heads of key and value.");
+}
+
+void validate_chunked_delta_rule(Arguments& args) {
+  validate_delta_rule(args, "initial_state");
+  const at::Tensor states = args.tensor("initial_state");
+  require_shape(args, "actual_seq_lengths", {states.size(0)});
+  limit(args, states.scalar_type() != at::kFloat || runs_on(only_950()),
+        "FP32 initial_state is only supported on Ascend950. Cast it to bfloat16.");
+  limit_delta_rule_heads(args, /*heads=*/64, /*width=*/128);
+}
+
 std::vector<std::int64_t> delta_rule_lengths(const Arguments& args) {
   const std::vector<std::int64_t> lengths = args.integers("actual_seq_lengths");
   const std::int64_t tokens = args.tensor("key").size(0);
@@ -125,6 +146,7 @@ void validate_recurrent_delta_rule(Arguments& args) {
   require_shape(args, "gk", {key.size(0), args.tensor("value").size(1), key.size(2)});
   check_indices(args, "ssm_state_indices", at::kInt);
   check_indices(args, "num_accepted_tokens", at::kInt);
+  limit_delta_rule_heads(args, /*heads=*/256, /*width=*/512);
 }
 
 /// A request starts from the state of its last accepted token, and each token stores its own.
@@ -177,11 +199,7 @@ void define_delta_rule() {
         require(args, !args["initial_state"].isNone(), "initial_state is required, but got None");
         return {Shape(args.tensor("value")), Shape(args.tensor("initial_state"))};
       },
-      .validate =
-          [](Arguments& args) {
-            validate_delta_rule(args, "initial_state");
-            require_shape(args, "actual_seq_lengths", {args.tensor("initial_state").size(0)});
-          },
+      .validate = validate_chunked_delta_rule,
       .compute = chunked_delta_rule,
   });
   define({

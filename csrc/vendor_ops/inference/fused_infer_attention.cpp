@@ -1,8 +1,5 @@
 // Sources: those of fused_infer_call.cpp, and the errors in hicann/ops-transformer,
 // attention/prompt_flash_attention/op_host and attention/incre_flash_attention/op_host.
-//
-// The manual lists few widths of heads for TND and for latent attention, and newer kernels take
-// more, so only what every version refuses is refused here.
 
 #include <c10/util/accumulate.h>
 
@@ -124,6 +121,7 @@ void validate_fused_infer(Arguments& args) {
   }
   limit(args, call.query.size(3) <= 512, "the width of a head should be at most 512, but got ",
         call.query.size(3));
+  limit_fused_infer(args, call);
 }
 
 /// The output and the lse, with their axes in the order of the layout.

@@ -28,6 +28,9 @@ Shapes fused_infer_shapes(const Arguments& args);
 
 InferAttention fused_infer_call(const Arguments& args);
 
+/// Refuses the widths, counts and strides of heads that no kernel takes. `call` is valid.
+void limit_fused_infer(const Arguments& args, const InferAttention& call);
+
 /// From `[batch, tokens, heads, n]` to the order of a layout's axes, but not yet to its shape.
 at::Tensor in_axis_order(const at::Tensor& tensor, std::string_view layout);
 

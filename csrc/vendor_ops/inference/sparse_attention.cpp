@@ -10,6 +10,7 @@
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/inference/sparse_limits.h"
 #include "vendor_ops/inference/sparse_requests.h"
 #include "vendor_ops/matmul/product.h"
 
@@ -52,6 +53,7 @@ void validate_indexer(Arguments& args) {
   } else {
     check_halves(args, "query");
   }
+  limit_indexer(args);
 }
 
 /// A key's score is the weighted sum over the query's heads of `relu(q·k)`.
@@ -162,6 +164,7 @@ void validate_sparse_attention(Arguments& args) {
       args.tensor("sparse_indices").dim() > 0 ? args.tensor("sparse_indices").size(-1) : 0;
   require_shape(args, "sparse_indices", shape);
   check_indices(args, "sparse_indices", at::kInt);
+  limit_sparse_attention(args);
 }
 
 /// The keys in the picked blocks, of the `visible` first. A negative block ends the list.
