@@ -115,7 +115,7 @@ def test_products_around_a_collective(rank, size):
     torch.manual_seed(0)
     mesh = init_device_mesh("npu", (size,))
     name = mesh.get_group()._get_backend(torch.device("npu")).get_hccl_comm_name(rank)
-    x, weight = (torch.randint(-3, 4, shape).half().npu() for shape in [(4, 8), (8, 6)])
+    x, weight = (torch.randint(-3, 4, shape).half().npu() for shape in [(4, 512), (512, 6)])
 
     def split(of_x, of_weight):
         return distribute_tensor(x, mesh, [of_x]), distribute_tensor(weight, mesh, [of_weight])

@@ -9,7 +9,8 @@ from hccl_ranks import on_ranks
 def operands(rank):
     """Small integers, whose products and sums float16 holds exactly."""
     generator = torch.Generator().manual_seed(rank)
-    return [torch.randint(4, shape, generator=generator).half() for shape in ((3, 8), (8, 5), (5,))]
+    shapes = (4, 256), (256, 5), (5,)
+    return [torch.randint(-3, 4, shape, generator=generator).half() for shape in shapes]
 
 
 def summed(ranks):
@@ -20,13 +21,13 @@ def comm_name(group, rank):
     return group._get_backend(torch.device("npu")).get_hccl_comm_name(rank)
 
 
-@on_ranks(3)
+@on_ranks(4)
 def test_a_product_is_summed_over_the_group_that_is_named(rank, size):
     x, w, bias = (each.npu() for each in operands(rank))
     pair = dist.new_group([0, 2])
     result = torch_npu.npu_mm_all_reduce_base(x, w, comm_name(dist.group.WORLD, rank), bias=bias)
     assert torch.equal(result.cpu(), summed(range(size)))
-    if rank != 1:
+    if rank in (0, 2):
         result = torch_npu.npu_mm_all_reduce_base(x, w, comm_name(pair, rank), bias=bias)
         assert torch.equal(result.cpu(), summed([0, 2]))
 
@@ -45,7 +46,7 @@ def test_a_graph_replays_the_product_and_its_sum(rank, size):
     assert torch.equal(result.cpu(), summed([2, 3]))
 
 
-@on_ranks(3)
+@on_ranks(4)
 def test_products_gather_and_scatter_their_rows(rank, size):
     x, w, _ = (each.npu() for each in operands(rank))
     name, everyone = comm_name(dist.group.WORLD, rank), [operands(each) for each in range(size)]
@@ -54,9 +55,9 @@ def test_products_gather_and_scatter_their_rows(rank, size):
     assert torch.equal(product, rows @ w)
     total = sum(each[0] @ each[1] for each in everyone)[rank : rank + 1]
     assert torch.equal(torch_npu.npu_mm_reduce_scatter_base(x, w, name, size).cpu(), total)
-    scales = {"x1_scale": torch.full((3, 1), 2.0).npu(), "x2_scale": torch.full((1, 5), 0.25).npu()}
+    scales = {"x1_scale": torch.full((4, 1), 2.0).npu(), "x2_scale": torch.full((1, 5), 0.25).npu()}
     result = torch_npu.npu_mm_reduce_scatter_base(
-        x.char(), w.char(), name, size, **scales, output_dtype=torch.half
+        x.char(), w.char(), name, size, **scales, output_dtype=torch.half, comm_mode="aiv"
     )
     assert torch.equal(result.cpu(), total / 2)
 
@@ -65,7 +66,7 @@ def routed(seed, tokens):
     """Tokens whose largest element is 127, two of four experts for each, and their weights."""
     generator = torch.Generator().manual_seed(seed)
     x = (
-        torch.randint(8, (tokens, 4), generator=generator)
+        torch.randint(8, (tokens, 32), generator=generator)
         .half()
         .index_fill(1, torch.tensor(0), 127)
     )

@@ -10,6 +10,18 @@ import torch_npu
 from fused_rows import HCOM, normal, without_gradients
 
 EXPERTS = 4
+# The least that a card takes: the inner axis of a product, and the width of a token.
+INNER = 256
+HIDDEN = 32
+
+
+def operands(n):
+    return [normal(n, INNER) / 8, normal(INNER, 4)]
+
+
+def some(n):
+    """A card refuses an exchange of no tokens. test_kernel_bounds_of_routing.py has that."""
+    return max(n, 1)
 
 
 def choices(n):
@@ -43,22 +55,22 @@ CASES = {
     "mm_reduce_scatter_base": without_gradients(
         lambda x, weight: torch_npu.npu_mm_reduce_scatter_base(x, weight, HCOM, 1),
         torch.mm,
-        lambda n: [normal(n, 8), normal(8, 4)],
+        operands,
     ),
     "all_gather_base_mm": without_gradients(
         lambda x, weight: torch_npu.npu_all_gather_base_mm(x, weight, HCOM, 1),
         lambda x, weight: (x @ weight, x),
-        lambda n: [normal(n, 8), normal(8, 4)],
+        operands,
     ),
 }
 for version in ("", "_v2"):
     CASES[f"moe_distribute_dispatch{version}"] = without_gradients(
         partial(dispatch, getattr(torch_npu, f"npu_moe_distribute_dispatch{version}")),
         dispatch_formula,
-        lambda n: [normal(n, 8), choices(n)],
+        lambda n: [normal(some(n), HIDDEN), choices(some(n))],
     )
     CASES[f"moe_distribute_combine{version}"] = without_gradients(
         partial(combine, getattr(torch_npu, f"npu_moe_distribute_combine{version}")),
         combine_formula,
-        lambda n: [normal(2 * n, 8), choices(n), torch.rand(n, 2)],
+        lambda n: [normal(2 * some(n), HIDDEN), choices(some(n)), torch.rand(some(n), 2)],
     )

@@ -6,6 +6,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 
+#include "vendor_ops/collective/exchange_limits.h"
 #include "vendor_ops/collective/group.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/quant/quantization.h"
@@ -137,6 +138,7 @@ void validate_dispatch(Arguments& args) {
   require(args, args["scales"].isNone() || dispatches_int8(args), "scales needs quant_mode=2");
   require_shape(args, "scales", {args.integer("moe_expert_num"), x.size(1)});
   require_one_of(args, "expert_token_nums_type", {0, 1});
+  limit_exchange(args, x.size(1));
 }
 
 /// For each of this rank's choices, how many before it have the same expert.
@@ -213,6 +215,7 @@ void validate_combine(Arguments& args) {
           " rows that dispatch gave, but has ", rows.size(0));
   require_numel(args, "shared_expert_x", {args.tensor("expert_ids").size(0) * rows.size(1)});
   require_dtype(args, "ep_send_counts", {at::kInt});
+  limit_exchange(args, rows.size(1));
 }
 
 Tensors combine_from_experts(const Arguments& args) {

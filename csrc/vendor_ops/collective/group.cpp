@@ -2,6 +2,8 @@
 
 #include "vendor_ops/collective/group.h"
 
+#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
+
 #include "vendor_ops/framework/checks.h"
 
 namespace foothill::vendor_ops {
@@ -23,6 +25,10 @@ at::Tensor waited_for(const Stack& results) {
 }
 
 }  // namespace
+
+std::int64_t group_size(const Arguments& args) {
+  return c10d::resolve_process_group(group_name(args))->getSize();
+}
 
 void all_reduce(const Arguments& args, const at::Tensor& tensor) {
   call_op("_c10d_functional::all_reduce_", Stack{tensor, "sum", group_name(args)});

@@ -6,6 +6,9 @@
 /// `group_ep` names, and make the current stream wait for the result.
 namespace foothill::vendor_ops {
 
+/// The number of ranks.
+std::int64_t group_size(const Arguments& args);
+
 /// Sums a contiguous tensor over the group, in place.
 void all_reduce(const Arguments& args, const at::Tensor& tensor);
 

@@ -1,8 +1,11 @@
 // Source: Ascend/op-plugin, docs/zh/custom_APIs/torch_npu/torch_npu-npu_mm_all_reduce_base.md.
 
+#include <bit>
+
 #include "vendor_ops/collective/group.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/framework/manual.h"
 
 namespace foothill::vendor_ops {
 namespace {
@@ -13,6 +16,23 @@ Shapes infer_mm_all_reduce(const Arguments& args) {
   require(args, shape.sizes.size() >= 2, "x1 should have at least two dimensions");
   shape.sizes.back() = args.tensor("x2").sym_size(1);
   return {shape};
+}
+
+/// Source: ops-transformer, mc2/matmul_all_reduce/op_host: op_api/matmul_all_reduce_util.cpp and
+/// op_tiling/matmul_all_reduce_tiling.cpp.
+void limit_mm_all_reduce(const Arguments& args) {
+  manual_says(args, !runs_on({&chip::k910_93}), "this op is for the A2 series, and not for the A3");
+  if (!runs_on({&chip::k910B})) {
+    return;
+  }
+  const at::Tensor x1 = args.tensor("x1");
+  limit_dtype(args, "bias", {x1.scalar_type()});
+  limit_dtype(args, "x3", {x1.scalar_type()});
+  limit(args, x1.dim() <= 3, "Expect x1 dim to be 2 or 3, but got x1 dim:[", x1.dim(), "].");
+  limit(args, args.integer("comm_turn") == 0, "Expect commTurn to be 0.");
+  const auto ranks = static_cast<std::uint64_t>(group_size(args));
+  limit(args, ranks <= 8 && std::has_single_bit(ranks), "Rank size ", ranks,
+        " is not supported; A2 supports rank size 1,2,4,8.");
 }
 
 void validate_mm_all_reduce(Arguments& args) {
@@ -38,6 +58,7 @@ void validate_mm_all_reduce(Arguments& args) {
   require_shape(args, "bias", {x2.size(1)});
   require_dtype(args, "x2", {x1.scalar_type()});
   limit_dtype(args, "x1", {at::kHalf, at::kBFloat16});
+  limit_mm_all_reduce(args);
 }
 
 Tensors mm_all_reduce(const Arguments& args) {

@@ -3,9 +3,12 @@
 // Sources: Ascend/op-plugin, op_plugin/ops/opapi/AllGatherBaseMatmulKernelNpuOpApi.cpp and
 // MatmulReduceScatterBaseKernelNpuOpApi.cpp, and the manual's pages for the two ops.
 
+#include <bit>
+
 #include "vendor_ops/collective/group.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/framework/manual.h"
 #include "vendor_ops/matmul/product.h"
 
 namespace foothill::vendor_ops {
@@ -29,6 +32,39 @@ at::ScalarType parallel_product_dtype(const Arguments& args) {
              : args["output_dtype"].toOptional<at::ScalarType>().value_or(at::kBFloat16);
 }
 
+/// For the default `comm_mode`. "aiv" has other kernels.
+/// Source: ops-transformer, mc2/all_gather_matmul and mc2/matmul_reduce_scatter: op_host/op_api and
+/// op_host/op_tiling.
+void limit_product_by_ai_cpu(const Arguments& args) {
+  const at::Tensor x = args.tensor("self");
+  limit(args, args["x2_scale"].isNone(),
+        "When comm_mode is ai_cpu, quantization not supported. Pass comm_mode='aiv'.");
+  limit_dtype(args, "bias", {x.scalar_type()});
+  manual_says(args, args["bias"].isNone(), "a bias other than zeros is not supported");
+  if (x.numel() == 0 || args.tensor("x2").numel() == 0) {
+    return;
+  }
+  limit(args, x.is_contiguous() || !x.t().is_contiguous(),
+        "The x1 should not be transposed, but it is transposed. Make it contiguous.");
+  limit(args, x.size(1) >= 256 && x.size(1) < 65535,
+        "The k-axis should be in range[256, 65535), but it is: ", x.size(1), ".");
+  limit(args, args.integer("comm_turn") == 0, "comm_turn should be 0, but the actual value is ",
+        args.integer("comm_turn"), ".");
+  const std::int64_t ranks = args.integer("world_size");
+  limit(args, ranks <= 8 || !runs_on({&chip::k910B}), "world_size value is ", ranks,
+        ", which is illegal. This chip takes 2, 4 or 8.");
+}
+
+void limit_parallel_product(const Arguments& args) {
+  // A card refuses one rank too. It passes here, so that one process can try these ops.
+  const auto ranks = static_cast<std::uint64_t>(args.integer("world_size"));
+  limit(args, ranks <= 32 && std::has_single_bit(ranks),
+        "world_size should be in [2, 4, 8, 16, 32], but the actual value is ", ranks, ".");
+  if (runs_on({&chip::k910B, &chip::k910_93}) && args.text("comm_mode", "ai_cpu") == "ai_cpu") {
+    limit_product_by_ai_cpu(args);
+  }
+}
+
 void validate_parallel_product(const Arguments& args) {
   const at::Tensor x = args.tensor("self");
   const at::Tensor weight = args.tensor("x2");
@@ -45,6 +81,7 @@ void validate_parallel_product(const Arguments& args) {
     require_shape(args, "x1_scale", {x.size(0), 1});
     require_shape(args, "x2_scale", {1, weight.size(1)});
   }
+  limit_parallel_product(args);
 }
 
 at::Tensor local_product(const Arguments& args, const at::Tensor& x,

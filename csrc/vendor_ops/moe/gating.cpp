@@ -49,6 +49,20 @@ Shapes infer_gating(const Arguments& args) {
           Shape(x.sym_sizes(), at::kFloat)};
 }
 
+/// Source: ops-transformer, moe/moe_gating_top_k/op_host/moe_gating_top_k_tiling.cpp.
+void limit_gating_groups(const Arguments& args, std::int64_t experts, std::int64_t groups) {
+  if (groups == args.integer("k_group") || groups == experts ||
+      !runs_on({&chip::k910B, &chip::k910_93})) {
+    return;
+  }
+  const std::int64_t padded = groups * (((experts / groups) + 31) / 32 * 32);
+  limit(args, padded <= 2048, "group count * group expert count align is: ", padded,
+        ", but should not greater than 2048. Each group is padded to a multiple of 32 experts.");
+  limit(args, args["tid2eid"].isNone(),
+        "hash mode only supports simplified path. With tid2eid, k_group must equal group_count or "
+        "group_count must equal expert_count.");
+}
+
 void validate_gating(Arguments& args) {
   const at::Tensor x = args.tensor("x");
   const std::int64_t experts = x.size(1);
@@ -73,6 +87,7 @@ void validate_gating(Arguments& args) {
     require_dtype(args, "input_ids", {at::kInt, at::kLong});
   }
   limit(args, experts <= 2048, "there should be at most 2048 experts, but got ", experts);
+  limit_gating_groups(args, experts, groups);
 }
 
 at::Tensor chosen_experts(const Arguments& args, const at::Tensor& scores) {

@@ -16,6 +16,7 @@ constexpr std::int64_t kUnquantized = -1;
 constexpr std::int64_t kStaticInt8 = 0;
 constexpr std::int64_t kDynamicInt8 = 1;
 constexpr std::int64_t kCumulativeCounts = 0;
+constexpr std::int64_t kPlainCounts = 1;
 constexpr std::int64_t kCountsByExpert = 2;
 
 struct Routing {
@@ -86,6 +87,33 @@ void validate_routing_scale(const Arguments& args, const Routing& routing) {
   limit_dtype(args, "offset", {at::kFloat});
 }
 
+/// Source: ops-transformer, moe/moe_init_routing_v3/op_host/moe_init_routing_v3_tiling.cpp.
+void limit_routing(const Arguments& args, const Routing& routing) {
+  const std::int64_t tokens = args.tensor("x").size(0);
+  // Without tokens, torch_npu calls no kernel.
+  if (tokens == 0 || !runs_on({&chip::k910B, &chip::k910_93})) {
+    return;
+  }
+  limit(args, routing.experts > 0,
+        "expert_num should be greater than 0, even with active_expert_range, but got ",
+        routing.experts, ".");
+  const std::int64_t most = routing.counts_type == kCountsByExpert ? 5120 : 10240;
+  limit(args, routing.end <= most, "expert_end should be less than or equal to ", most,
+        ", but got ", routing.end, ".");
+  if (routing.pads) {
+    limit(args, routing.capacity <= tokens, "expert_capacity should be at most the ", tokens,
+          " rows of x, but got ", routing.capacity, ".");
+    limit(args, !args.flag("expert_tokens_num_flag") || routing.counts_type == kPlainCounts,
+          "expert_tokens_num_type should be 1 when drop_pad_mode is 1 and expert_tokens_num_flag "
+          "is true, but got ",
+          routing.counts_type, ".");
+  } else {
+    limit(args, args.integer("active_num") >= -1,
+          "active_num should be greater than or equal to -1, but got ", args.integer("active_num"),
+          ".");
+  }
+}
+
 void validate_routing(Arguments& args) {
   const auto require_below = [&](std::string_view name, std::int64_t end) {
     const std::int64_t value = args.integer(name);
@@ -109,6 +137,7 @@ void validate_routing(Arguments& args) {
   limit_dtype(args, "expert_idx", {at::kInt});
   limit_dtype(args, "x", {at::kFloat, at::kHalf, at::kBFloat16, at::kChar});
   validate_routing_scale(args, routing);
+  limit_routing(args, routing);
 }
 
 /// The counts of the active experts, in the form that was asked for.

@@ -20,6 +20,18 @@ Shapes infer_re_routing(const Arguments& args) {
           Shape({tokens.sym_size(0)}, at::kInt), Shape({counts.sym_size(1)}, counts.scalar_type())};
 }
 
+/// Source: ops-transformer, moe/moe_re_routing/op_host: moe_re_routing_membase_tiling.cpp and
+/// moe_re_routing_def.cpp.
+void limit_re_routing(const Arguments& args) {
+  const std::int64_t hidden = args.tensor("tokens").size(1);
+  limit(args, hidden <= 16384, "tokenSize should <= 16384, but the hidden size is ", hidden, ".");
+  limit(args, args.integer("expert_token_num_type") == 1,
+        "expertTokenNumType should == 1. This chip gives counts, and not their cumulative sum.");
+  limit(args, args.integer("idx_type") == 0,
+        "idxType should == 0. This chip gives indices to gather by, and not to scatter by.");
+  limit_dtype(args, "per_token_scales", {at::kFloat});
+}
+
 void validate_re_routing(Arguments& args) {
   require_dtype(args, "expert_token_num_per_rank", {at::kInt, at::kLong});
   require_one_of(args, "expert_token_num_type", {0, 1});
@@ -30,6 +42,9 @@ void validate_re_routing(Arguments& args) {
       args,
       !scales.defined() || (scales.dim() > 0 && scales.size(0) == args.tensor("tokens").size(0)),
       "per_token_scales should have a row for each token");
+  if (runs_on({&chip::k910B, &chip::k910_93})) {
+    limit_re_routing(args);
+  }
 }
 
 Tensors re_route(const Arguments& args) {

@@ -99,6 +99,11 @@ void validate_permute_by_map(Arguments& args) {
   validate_probs(args, args.tensor("tokens").size(0));
   require(args, infer_permute_by_map(args)[0].sizes[0] <= args.tensor("routing_map").numel(),
           "num_out_tokens should be at most the number of tokens times that of experts");
+  // Source: aclnn_moe_token_permute_with_routing_map.cpp.
+  if (const at::ScalarType dtype = args.tensor("tokens").scalar_type();
+      runs_on({&chip::k910B, &chip::k910_93})) {
+    limit_dtype(args, "probs", {dtype, dtype == at::kBFloat16 ? at::kFloat : dtype});
+  }
 }
 
 Tensors permute_by_map(const Arguments& args) {

@@ -151,6 +151,12 @@ void validate_unpermute_grad(Arguments& args) {
   validate_unpermute(args);
   require_shape(args, "grad_unpermuted_tokens",
                 C10_AS_INTARRAYREF_SLOW(infer_unpermute(args)[0].sizes));
+  // Source: ops-transformer, moe_token_unpermute_grad_tiling.cpp.
+  const bool is_empty = args.tensor("permuted_tokens").numel() == 0 ||
+                        args.tensor("grad_unpermuted_tokens").numel() == 0;
+  limit(args, !is_empty || !runs_on({&chip::k910B, &chip::k910_93}),
+        "[MoeTokenUnpermuteGrad] input shape has 0. Where a rank's experts got no tokens, skip "
+        "npu_moe_token_unpermute, or add a token as padding.");
 }
 
 Tensors unpermute_grad(const Arguments& args) {

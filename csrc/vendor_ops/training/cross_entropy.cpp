@@ -31,6 +31,8 @@ void validate_loss(const Arguments& args, std::string_view scores) {
               !input.requires_grad() || (smoothing == 0 && (reduction != "mean" || !is_weighted)),
               "gradients need the default label_smoothing, and with 'mean' also the default weight "
               "and ignore_index");
+  // Source: hicann/ops-nn, loss/cross_entropy_loss and its _grad, the files in op_host.
+  limit_dtype(args, "target", {at::kLong});
   limit_dtype(args, "weight", {at::kFloat});
 }
 

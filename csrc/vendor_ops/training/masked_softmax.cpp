@@ -5,11 +5,31 @@
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/framework/manual.h"
 
 namespace foothill::vendor_ops {
 namespace {
 
 constexpr double kMaskedScore = -10000;
+
+/// Source: hicann/ops-nn, vfusion/scaled_masked_softmax_v2 and its _grad_v2, the aclnn files. Only
+/// the 950 gets there. The kernel of the other chips is not public.
+void limit_masked_scores(const Arguments& args, c10::IntArrayRef shape, c10::IntArrayRef mask) {
+  if (shape.size() != 4) {
+    return;
+  }
+  if (runs_on(only_950())) {
+    limit(args, mask.size() != 4 || mask.slice(2) == shape.slice(2),
+          "x and mask should be same in dim3 and dim4, but their shapes are ", shape, " and ", mask,
+          ". Expand the mask.");
+    limit(args, shape[3] <= 8192, "Expected x and mask dim4 in range of (0, 8192], but got ",
+          shape[3], ".");
+  } else {
+    // Wider than the manual, since MindSpeed passes multiples of 16 and more than 4096 rows.
+    manual_says(args, shape[2] % 16 == 0 && shape[3] % 16 == 0 && shape[3] <= 4096,
+                "the last two dimensions are multiples of 32, up to 4096");
+  }
+}
 
 void validate_masked_scores(const Arguments& args, std::string_view scores) {
   not_implemented_if(args, args.flag("fixed_triu_mask"), "fixed_triu_mask");
@@ -19,6 +39,7 @@ void validate_masked_scores(const Arguments& args, std::string_view scores) {
   const c10::IntArrayRef shape = args.tensor(scores).sizes();
   require(args, at::is_expandable_to(mask, shape), "mask should broadcast to ", scores,
           ", but their shapes are ", mask, " and ", shape);
+  limit_masked_scores(args, shape, mask);
 }
 
 Tensors masked_softmax(const Arguments& args) {
