@@ -105,6 +105,15 @@ def sparse(width=512, rope=64, tile=128, heads=2, block=16, **options):
     )  # fmt: skip
 
 
+def by_blocks(width=64, block=128, dtype=torch.half, layout="TND", **options):
+    x = zeros(*((3, 2) if layout == "TND" else (1, 2, 3)), width, dtype=dtype)
+    defaults = {"num_key_value_heads": 2, "actual_seq_lengths": [3], "actual_seq_lengths_kv": [3]}
+    return npu.npu_block_sparse_attention(
+        x, x, x, zeros(1, 2, 1, 1, dtype=torch.int8) + 1, [8, block], q_input_layout=layout,
+        kv_input_layout=layout, **defaults | options,
+    )  # fmt: skip
+
+
 def delta_rule(heads=1, key=4, value=4, state=torch.bfloat16, chunked=True):
     keys, values = zeros(1, 1, key).bfloat16(), zeros(1, heads, value).bfloat16()
     states = zeros(1, heads, value, key, dtype=state)
@@ -171,6 +180,12 @@ BOUNDS = [
     ("sparse_block_size should be in", sparse, "sparse_block_size", 32, 16),
     ("block_size must be a multiple of 16", sparse, "block", 24, 32),
     ("next_tokens only supported INT64_MAX", sparse, "next_tokens", 0, 2**63 - 1),
+    ("headDim so far is 64 or 128", by_blocks, "width", 96, 128),
+    ("elem1 must be a multiple of 128", by_blocks, "block", 64, 256),
+    ("consistent headNum", by_blocks, "num_key_value_heads", 1, 2),
+    ("only innerPrec = 0", partial(by_blocks, dtype=torch.bfloat16), "inner_precise", 1, 0),
+    ("both provided", partial(by_blocks, layout="BNSD"), "actual_seq_lengths", None, [2]),
+    ("TND format validation failed", by_blocks, "actual_seq_lengths_kv", [2], [3]),
     ("nv is 65", delta_rule, "heads", 65, 64),
     ("dk is 129", delta_rule, "key", 129, 128),
     ("dv is 256", delta_rule, "value", 256, 128),

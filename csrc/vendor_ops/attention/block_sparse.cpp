@@ -82,6 +82,36 @@ void validate_block_sparse(Arguments& args) {
   }
 }
 
+/// Source: hicann/ops-transformer, attention/block_sparse_attention/op_host.
+void validate_block_sparse_forward(Arguments& args) {
+  validate_block_sparse(args);
+  if (runs_on(only_950())) {
+    return;
+  }
+  const at::Tensor query = args.tensor("query");
+  const at::Tensor key = args.tensor("key");
+  limit(args, query.size(-1) == 64 || query.size(-1) == 128,
+        "The supported headDim so far is 64 or 128, but got ", query.size(-1), ".");
+  limit(args, key.size(1) == args.integer("num_key_value_heads"),
+        "Tensor key/value must have consistent headNum with each other and attr kvHeads, but key "
+        "has ",
+        key.size(1), " heads and num_key_value_heads is ", args.integer("num_key_value_heads"));
+  limit(args, query.scalar_type() != at::kBFloat16 || args.integer("inner_precise") == 0,
+        "when query dtype is bfloat16, only innerPrec = 0 is supported. Pass inner_precise=0.");
+  const std::vector<std::int64_t> block = args.integers("block_shape");
+  limit(args, block.size() < 2 || block[1] % 128 == 0,
+        "BlockShape elem1 must be a multiple of 128, but block_shape is ", c10::IntArrayRef(block));
+  const std::vector<std::int64_t> queries = args.integers("actual_seq_lengths");
+  const std::vector<std::int64_t> keys = args.integers("actual_seq_lengths_kv");
+  limit(args, queries.empty() == keys.empty(),
+        "ActualSeqLengths & actualSeqLengthsKv must be either both provided, or neither provided.");
+  limit(args,
+        !is_packed(args) || (std::reduce(queries.begin(), queries.end()) == query.size(0) &&
+                             std::reduce(keys.begin(), keys.end()) == key.size(0)),
+        "TND format validation failed: the lengths, which are not cumulative, must add up to the ",
+        query.size(0), " tokens of query and the ", key.size(0), " of key.");
+}
+
 Shapes infer_block_sparse(const Arguments& args) {
   const at::Tensor query = args.tensor("query");
   require(args, query.dim() >= 3, "query should have three or four dimensions");
@@ -136,7 +166,7 @@ void define_block_sparse() {
       .doc = "Attention over the blocks that the mask selects, and each row's log-sum-exp.",
       .chips = a2_and_later(),
       .infer = infer_block_sparse,
-      .validate = validate_block_sparse,
+      .validate = validate_block_sparse_forward,
       .compute = block_sparse,
       .derivative = Derivative{.op = "npu_block_sparse_attention_backward",
                                .gradients = {"d_out"},
