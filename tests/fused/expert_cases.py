@@ -31,9 +31,9 @@ def group_topk(x):
     return x
 
 
-def expert_arguments(n):
+def expert_arguments(n, weight=(8, 8)):
     """Three experts, of which the second gets no token."""
-    return [int8(3, 8, 8), scales(3, 8) / 8, torch.tensor([n // 2, n // 2, n])]
+    return [int8(3, *weight), scales(3, weight[-1]) / 8, torch.tensor([n // 2, n // 2, n])]
 
 
 def by_expert(x, weight, scale, ends):
@@ -42,14 +42,16 @@ def by_expert(x, weight, scale, ends):
 
 
 def swiglu_row(op):
-    def formula(x, token_scale, *experts):
-        gate, up = (by_expert(x, *experts) * token_scale.unsqueeze(1)).chunk(2, 1)
+    """Each expert's weight is one NZ tile."""
+
+    def formula(x, token_scale, tiles, *others):
+        gate, up = (by_expert(x, tiles[:, 0, 0], *others) * token_scale.unsqueeze(1)).chunk(2, 1)
         return formulas.dynamic_quant(gate * gate.sigmoid() * up)
 
     return without_gradients(
         op,
         formula,
-        lambda n: [int8(n, 8), scales(n), *expert_arguments(n)],
+        lambda n: [int8(n, 16), scales(n), *expert_arguments(n, (1, 1, 16, 32))],
         (torch.float16,),
         slack=1,
     )

@@ -38,7 +38,7 @@ GROUP_LISTS = {
 @pytest.mark.parametrize("split_item", range(4))
 @pytest.mark.parametrize("stacked", [False, True])
 def test_groups_of_rows(groups, split_item, stacked):
-    if groups != "ints" and split_item < 2:
+    if stacked if groups == "ints" else split_item < 2:
         _C.set_limit_mode("off")
     x, weight, bias = draw(7, 4), draw(3, 6, 4).mT, draw(3, 6)
     results = npu_grouped_matmul(

@@ -214,11 +214,11 @@ def test_experts_in_w4a8_take_a_bias_of_eight_times_the_weight():
 
 
 def test_int8_times_int4_takes_that_bias_as_its_offset():
-    x, weight, scale, tokens = int8(3, 16), int4(16, 8), scales(2, 8).half().float(), scales(3, 1)
-    real = weight * scale.repeat_interleave(8, 0)
+    x, weight, scale, tokens = int8(3, 512), int4(512, 8), scales(2, 8).half().float(), scales(3, 1)
+    real = weight * scale.repeat_interleave(256, 0)
     result = torch_npu.npu_quant_matmul(
         *npu(x, formulas.pack_int4(weight), scale.view(torch.int32).long()),
-        offset=8 * real.sum(0).npu(), pertoken_scale=tokens.npu(), group_sizes=[0, 0, 8],
+        offset=8 * real.sum(0).npu(), pertoken_scale=tokens.npu(), group_sizes=[0, 0, 256],
         output_dtype=torch.bfloat16,
     )  # fmt: skip
     assert_near(result, x.double() @ real.double() * tokens, torch.bfloat16)
@@ -248,7 +248,7 @@ def test_a_weight_in_nz_tiles_is_tiled_by_hand_or_by_a_cast(monkeypatch):
     by_cast = torch_npu.npu_format_cast(weight.npu(), 29).view(by_hand.shape)
     plain, *tiled = (
         torch_npu.npu_grouped_matmul_swiglu_quant(x.npu(), each, *others)[0]
-        for each in (weight.npu(), by_hand, by_cast)
+        for each in (torch_npu.npu_format_cast(weight.npu(), 29), by_hand, by_cast)
     )
     assert all(torch.equal(each, plain) for each in tiled)
 

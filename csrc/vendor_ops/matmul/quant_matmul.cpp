@@ -6,7 +6,9 @@
 #include <c10/util/accumulate.h>
 
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
+#include "vendor_ops/matmul/quant_matmul_limits.h"
 #include "vendor_ops/matmul/small_operand.h"
 #include "vendor_ops/quant/quantization.h"
 
@@ -131,6 +133,7 @@ void validate_quant_matmul(Arguments& args) {
     require_shape(args, "bias", {columns});
   }
   limit_quant_matmul_dtypes(args);
+  limit_quant_matmul(args, quant_matmul_dtype(args), rows_in_a_scale_group(args));
 }
 
 /// Adds the offset that a packed scale holds, and rounds.
@@ -188,6 +191,7 @@ void validate_weight_quant_matmul(Arguments& args) {
   limit_dtype(args, "antiquant_scale", {x.scalar_type(), at::kLong, at::kUInt64});
   limit_dtype(args, "antiquant_offset", {scale.is_floating_point() ? x.scalar_type() : at::kInt});
   limit_dtype(args, "bias", {x.scalar_type() == at::kHalf ? at::kHalf : at::kFloat});
+  limit_weight_quant_matmul(args);
 }
 
 Tensors weight_quant_matmul(const Arguments& args) {
@@ -214,6 +218,17 @@ Shapes infer_trans_quant_param(const Arguments& args) {
   return {Shape(offset.defined() ? at::infer_size_symint(scale.sym_sizes(), offset.sym_sizes())
                                  : scale.sym_sizes().vec(),
                 at::kLong)};
+}
+
+void validate_trans_quant_param(Arguments& args) {
+  require_one_of(args, "round_mode", {0, 1});
+  require_dtype(args, "scale", {at::kFloat});
+  require_dtype(args, "offset", {at::kFloat});
+  // Source: hicann/ops-nn, aclnn_trans_quant_param_v2.cpp.
+  const at::Tensor scale = args.tensor("scale");
+  const bool is_row = scale.dim() == 1 || (scale.dim() == 2 && scale.size(0) == 1);
+  limit(args, is_row || !operands::have_910b_limits(),
+        "shape of scale only support (n, ) and (1, n), but current is ", scale.sizes());
 }
 
 void define_quant_matmul() {
@@ -255,12 +270,7 @@ void define_quant_matmul() {
              "take.",
       .chips = a2_and_later_or_310p(),
       .infer = infer_trans_quant_param,
-      .validate =
-          [](Arguments& args) {
-            require_one_of(args, "round_mode", {0, 1});
-            require_dtype(args, "scale", {at::kFloat});
-            require_dtype(args, "offset", {at::kFloat});
-          },
+      .validate = validate_trans_quant_param,
       .compute = [](const Arguments& args) -> Tensors {
         return {pack_scale(args.tensor("scale"), args.tensor("offset"),
                            args.integer("round_mode") == 1)};

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/quant/quantization.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::array<std::int64_t, 3> kUnpermuted = {0, 1, 2};
 constexpr std::array<std::int64_t, 3> kRowsFirst = {1, 0, 2};
+constexpr std::array<std::int64_t, 3> kColumnsFirst = {0, 2, 1};
 
 std::vector<std::int64_t> operand_order(const Arguments& args, std::string_view name) {
   // The quantized op, whose operands are x1 and x2, has another default for the first.
@@ -50,6 +52,39 @@ Shapes infer_transposed_matmul(const Arguments& args) {
   return {shape};
 }
 
+/// `sizes` are the batch, the depth and the columns.
+/// Sources: hicann/ops-nn, aclnn_transpose_batch_mat_mul.cpp and
+/// transpose_batch_mat_mul_base_tiling.cpp.
+void limit_transposed_matmul(const Arguments& args, c10::IntArrayRef sizes) {
+  const auto has_order = [&](std::string_view name, const std::array<std::int64_t, 3>& order) {
+    return std::ranges::equal(operand_order(args, name), order);
+  };
+  const bool has_rows_first = has_order("perm_x1", kRowsFirst);
+  const std::int64_t parts = args.integer("batch_split_factor", 1);
+  const bool is_plain = args["scale"].isNone() && parts == 1;
+  limit(args, has_rows_first || has_order("perm_x1", kUnpermuted),
+        "the perm of x1 should be [0, 1, 2] or [1, 0, 2].");
+  if (!has_order("perm_x2", kUnpermuted)) {
+    limit(args, has_order("perm_x2", kColumnsFirst),
+          "the perm of x2 should be [0, 1, 2] or [0, 2, 1].");
+    limit(args, is_plain && has_rows_first,
+          "When x2 is transposed, input scale or batch_split_factor != 1 are not supported, permX1 "
+          "must be [1,0,2].");
+  }
+  limit(args, sizes[0] % parts == 0, "batch_split_factor[", parts, "] should be factor of batch[",
+        sizes[0], ']');
+  limit(args, is_plain || !has_rows_first || sizes[0] * sizes[1] <= operands::kLongestInnerAxis,
+        "When x1 is transposed([M,B,K]) and Batch * K > 65535, input scale or batch_split_factor "
+        "!= 1 are not supported.");
+  limit(args, has_rows_first || !operands::is_nz(args.tensor("weight")),
+        "The current attrs is not support weightNZ. A weight in NZ needs perm_x1=[1, 0, 2].");
+  if (!args["scale"].isNone()) {
+    limit_dtype(args, "input", {at::kHalf});
+    limit(args, sizes[0] * sizes[2] <= operands::kLongestInnerAxis,
+          "batch mul N should be less than 65536.");
+  }
+}
+
 void validate_transposed_matmul(Arguments& args) {
   const at::Tensor x = args.tensor("input").permute(operand_order(args, "perm_x1"));
   const at::Tensor weight = args.tensor("weight").permute(operand_order(args, "perm_x2"));
@@ -66,6 +101,9 @@ void validate_transposed_matmul(Arguments& args) {
   check_floats(args, "input");
   limit_dtype(args, "weight", {x.scalar_type()});
   limit(args, args["bias"].isNone(), "the card does not take a bias");
+  if (operands::have_910b_limits()) {
+    limit_transposed_matmul(args, weight.sizes());
+  }
 }
 
 Tensors transposed_matmul(const Arguments& args) {

@@ -1,49 +1,18 @@
+#include "vendor_ops/moe/grouped_matmul.h"
+
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/silu.h>
 
 #include <algorithm>
 
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/framework/manual.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/matmul/small_operand.h"
 #include "vendor_ops/moe/groups.h"
 #include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
-namespace {
-
-// The values of `group_type`.
-constexpr std::int64_t kUngrouped = -1;
-constexpr std::int64_t kByRows = 0;
-constexpr std::int64_t kByInnerAxis = 2;
-
-// The values of `act_type`.
-constexpr std::int64_t kNoActivation = 0;
-constexpr std::int64_t kRelu = 1;
-constexpr std::int64_t kTanhGelu = 2;
-constexpr std::int64_t kFastGelu = 4;
-constexpr std::int64_t kSilu = 5;
-
-/// How the operands of a call fall into groups.
-struct Grouping {
-  explicit Grouping(const Arguments& args);
-
-  /// The size of each group along the axis that is cut. It reads the values of a tensor.
-  std::vector<std::int64_t> sizes(const Arguments& args) const;
-  /// The matrices or vectors of a list that has one for each group, or one with all stacked.
-  Tensors unstacked(const Tensors& list) const { return is_stacked ? list[0].unbind(0) : list; }
-
-  Tensors x;
-  Tensors weight;
-  /// The `group_list`, as either overload takes it.
-  at::Tensor list;
-  std::vector<std::int64_t> numbers;
-  bool by_inner_axis = false;
-  bool has_one_result = false;
-  bool is_stacked = false;
-  /// Whether `group_list` cuts up a single `x`.
-  bool cuts = false;
-};
 
 Grouping::Grouping(const Arguments& args) : x(args.tensors("x")), weight(args.tensors("weight")) {
   if (args["group_list"].isTensor()) {
@@ -102,6 +71,15 @@ std::vector<std::int64_t> Grouping::sizes(const Arguments& args) const {
   return group_sizes(args, list.defined() ? args.integer("group_list_type") : kCumulativeGroupEnds,
                      x[0].size(by_inner_axis ? 1 : 0));
 }
+
+namespace {
+
+// The values of `act_type`.
+constexpr std::int64_t kNoActivation = 0;
+constexpr std::int64_t kRelu = 1;
+constexpr std::int64_t kTanhGelu = 2;
+constexpr std::int64_t kFastGelu = 4;
+constexpr std::int64_t kSilu = 5;
 
 at::ScalarType grouped_dtype(const Arguments& args, const at::Tensor& x) {
   return dtype_argument(args, "output_dtype", x.scalar_type());
@@ -163,8 +141,11 @@ void validate_grouped_options(const Arguments& args, const Grouping& grouping) {
   }
   require_one_of(args, "act_type", {kNoActivation, kRelu, kTanhGelu, kFastGelu, kSilu});
   require_one_of(args, "group_list_type", {kCumulativeGroupEnds, kGroupSizes, kIndexedGroupSizes});
-  limit(args, args.integer("act_type") == kNoActivation || !args.tensors("per_token_scale").empty(),
-        "act_type needs quantization with a per_token_scale");
+  if (args.integer("act_type") != kNoActivation && args.tensors("per_token_scale").empty()) {
+    const bool is_int8 = grouping.x[0].scalar_type() == at::kChar;
+    limit(args, is_int8, "act_type needs quantization with a per_token_scale");
+    manual_says(args, !is_int8 || runs_on(only_950()), "act_type needs a per_token_scale");
+  }
   limit(args,
         args.integer("group_list_type") != kIndexedGroupSizes ||
             grouping.x[0].scalar_type() == at::kChar,
@@ -221,27 +202,13 @@ void validate_grouped_bias(const Arguments& args, const Grouping& grouping) {
     shape.erase(shape.end() - 2);
     require(args, bias[index].sizes() == shape, "bias should have shape ", c10::IntArrayRef(shape),
             ", but got ", bias[index].sizes());
-    limit(args, bias[index].scalar_type() == dtype, "for x of dtype ", grouping.x[0].scalar_type(),
-          ", bias should be ", dtype, ", but got ", bias[index].scalar_type());
+    const bool is_like_x = bias[index].scalar_type() == grouping.x[0].scalar_type();
+    limit(args,
+          bias[index].scalar_type() == dtype ||
+              ((is_like_x || bias[index].scalar_type() == at::kFloat) && runs_on(only_950())),
+          "for x of dtype ", grouping.x[0].scalar_type(), ", bias should be ", dtype, ", but got ",
+          bias[index].scalar_type());
   }
-}
-
-/// Source: hicann/ops-transformer, gmm/grouped_matmul/op_host/op_api.
-void limit_grouping(const Arguments& args, const Grouping& grouping) {
-  const at::Tensor& x = grouping.x[0];
-  const bool is_transposed = x.mT().is_contiguous();
-  if (grouping.by_inner_axis) {
-    limit(args, is_transposed,
-          "When groupType is 2 and x is not separated, tensor in x should be transposed.");
-    return;
-  }
-  limit(args, !is_transposed || x.is_contiguous(),
-        "Unless groupType is 2, x can not be transposed.");
-  limit(args,
-        !grouping.cuts || !grouping.list.defined() || grouping.has_one_result ||
-            grouping.list.numel() < 2,
-        "When grouplist is tensor, split m, single x, separated y cases do not support. Use "
-        "split_item=2.");
 }
 
 void validate_grouped_floats(const Arguments& args, const Grouping& grouping) {
@@ -284,7 +251,7 @@ void validate_grouped_matmul(Arguments& args) {
     require_dtype(args, "group_list", {at::kLong, at::kInt});
     limit_dtype(args, "group_list", {at::kLong});
   }
-  limit_grouping(args, grouping);
+  limit_grouped_matmul(args, grouping, grouped_dtype(args, grouping.x[0]));
 }
 
 at::Tensor activated(const Arguments& args, const at::Tensor& product) {

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/moe/groups.h"
 #include "vendor_ops/moe/small_experts.h"
@@ -45,7 +46,9 @@ void validate_experts_product(const Arguments& args, const Product& all) {
           all.scale.dim() >= 2 && all.scale.size(0) == experts && all.scale.size(-1) == columns,
           "weight_scale should be [", experts, " experts, ", columns,
           " columns], but its shape is ", all.scale.sizes());
-  require_shape(args, "group_list", {experts});
+  require_rank(args, "group_list", 1);
+  require(args, args.tensor("group_list").size(0) <= experts, "group_list should have at most ",
+          experts, " elements, one for each expert");
   check_indices(args, "group_list", at::kLong);
 }
 
@@ -115,6 +118,43 @@ Shapes infer_experts_swiglu(const Arguments& args) {
   return shapes;
 }
 
+/// Sources: hicann/ops-transformer, gmm: aclnn_grouped_matmul_swiglu_quant.cpp and gmm_dsq_base.h.
+void limit_experts_swiglu(const Arguments& args, const Product& all) {
+  constexpr std::int64_t kMostColumns = 10240;
+  const bool has_int8_x = all.x.scalar_type() == at::kChar;
+  const bool has_int8_weight = all.weight.scalar_type() == at::kChar;
+  const std::int64_t depth = all.x.size(1) * (has_int8_x ? 1 : 8);
+  const std::int64_t too_deep = has_int8_weight ? 65536 : 20000;
+  limit(args, all.scale.size(-1) <= kMostColumns,
+        "The current version does not support the scenario that N(", all.scale.size(-1),
+        ") is greater than 10240. Use npu_grouped_matmul and npu_dequant_swiglu_quant.");
+  limit(args, depth < too_deep, "The tail axis dimension of input0(x) is ", depth,
+        ", which need lower than ", too_deep, '.');
+  limit(args, !has_int8_x || !only_tensor(args, "smooth_scale").defined(),
+        "smoothScale must be nullptr, unless x is int4.");
+  if (has_int8_weight) {
+    const at::Tensor given = only_tensor(args, "weight");
+    const bool is_in_tiles = given.dim() == 5;
+    limit(args, is_in_tiles || operands::is_nz(given),
+          "weight Format expect is FRACTAL_NZ, but got [ND]. Use npu_format_cast(weight, 29).");
+    limit(args, is_in_tiles || (depth % 16 == 0 && all.scale.size(-1) % 32 == 0),
+          "K should align to 16 and N should align to 32 when A8W8 NZ, but weight has shape ",
+          given.sizes());
+    limit(args, all.scale.dim() == 2 && all.scale.is_floating_point(),
+          "beside an int8 weight, weight_scale should be [experts, columns] of floats");
+    return;
+  }
+  if (has_int8_x) {
+    limit(args, all.bias.defined(), "When x is Int8 and weight is int4, ",
+          is_swiglu_v2(args) ? "weight_assist_matrix" : "bias", " cannot be nullptr.");
+    limit(args, !all.scale.is_floating_point(),
+          "When x is Int8 and weight is int4, weight_scale should be in dtype support list "
+          "[DT_UINT64,]. Pass the bits of each float32 in an int64.");
+  }
+  limit(args, !is_swiglu_v2(args) || all.scale.dim() == 2 + args.integer("dequant_mode"),
+        "weight_scale should have 2 dimensions with dequant_mode=0, and 3 with dequant_mode=1");
+}
+
 void validate_experts_swiglu(Arguments& args) {
   if (small_experts::applies(args)) {
     small_experts::validate(args);
@@ -143,6 +183,9 @@ void validate_experts_swiglu(Arguments& args) {
     require_numel(args, "smooth_scale",
                   {all.weight.size(0), all.weight.size(0) * all.scale.size(-1) / 2});
   }
+  if (operands::have_910b_limits()) {
+    limit_experts_swiglu(args, all);
+  }
 }
 
 Tensors experts_swiglu(const Arguments& args) {
@@ -155,7 +198,7 @@ Tensors experts_swiglu(const Arguments& args) {
   const at::Tensor gated = at::silu(halves[0]).mul_(halves[1]);
   if (const at::Tensor smooth = only_tensor(args, "smooth_scale"); smooth.defined()) {
     const Tensors groups = cut_into_groups(gated, 0, group_sizes(args, list_type, gated.size(0)));
-    const at::Tensor by_expert = smooth.reshape({std::ssize(groups), -1});
+    const at::Tensor by_expert = smooth.reshape({only_tensor(args, "weight").size(0), -1});
     for (std::int64_t expert = 0; expert < std::ssize(groups); ++expert) {
       groups[expert].mul_(by_expert[expert]);
     }
@@ -177,6 +220,7 @@ void validate_quantizing_experts(Arguments& args) {
   require_dtype(args, "quantized_weight", {at::kChar});
   require_dtype(args, "weight_scale", {at::kFloat});
   require_shape(args, "smooth_scale", {x.size(1)});
+  require_shape(args, "group_list", {args.tensor("quantized_weight").size(0)});
   validate_experts_product(args, {.x = x,
                                   .weight = args.tensor("quantized_weight").mT(),
                                   .scale = args.tensor("weight_scale")});

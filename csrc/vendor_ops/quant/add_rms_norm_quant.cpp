@@ -4,6 +4,7 @@
 #include <array>
 
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/norm/norm.h"
 #include "vendor_ops/quant/quantization.h"
 
@@ -40,6 +41,28 @@ Shapes infer_norm_quant(const Arguments& args) {
   return {quantized, quantized, Shape(x1)};
 }
 
+/// Source: hicann/ops-nn, aclnn_add_rms_norm_quant_v2.cpp, which casts a float16 `scales1` and an
+/// int8 `zero_points1`, and has another kernel for one scale and one zero point.
+void limit_norm_quant(const Arguments& args) {
+  limit_dtype(args, "scales1", {at::kFloat, at::kBFloat16, at::kHalf});
+  limit_dtype(args, "zero_points1", {at::kInt, at::kBFloat16, at::kChar});
+  limit_dtype(args, "scales2", {at::kFloat, at::kBFloat16});
+  limit_dtype(args, "zero_points2", {at::kInt, at::kBFloat16});
+  const auto is_single = [&](std::string_view name) {
+    return !args[name].isNone() && args.tensor(name).numel() == 1;
+  };
+  if (is_single("scales1") && is_single("zero_points1") && !args["beta"].isNone() &&
+      args["scales2"].isNone() && args.flag("div_mode")) {
+    return;
+  }
+  const at::Tensor gamma = args.tensor("gamma");
+  for (const std::string_view name : {"scales1", "zero_points1", "scales2", "zero_points2"}) {
+    const at::Tensor factor = args.tensor(name);
+    limit(args, !factor.defined() || factor.sizes() == gamma.sizes(), name,
+          " should have the shape of gamma, which is ", gamma.sizes());
+  }
+}
+
 void validate_norm_quant(Arguments& args) {
   require(args, args.integer("axis") == -1, "axis only support -1.");
   const QuantTarget target = QuantTarget::named(args, "dst_type");
@@ -48,6 +71,9 @@ void validate_norm_quant(Arguments& args) {
   validate_normed_sum(args);
   for (const std::string_view name : {"scales1", "zero_points1", "scales2", "zero_points2"}) {
     require_numel(args, name, {args.tensor("gamma").numel(), 1});
+  }
+  if (operands::have_910b_limits() && args.tensor("x1").numel() > 0) {
+    limit_norm_quant(args);
   }
 }
 

@@ -88,6 +88,10 @@ void validate_kronecker_quant(Arguments& args) {
   require_shape(args, "kronecker_p2", {x.size(2), x.size(2)});
   limit_dtype(args, "kronecker_p1", {x.scalar_type()});
   limit_dtype(args, "kronecker_p2", {x.scalar_type()});
+  // Source: aclnn_flat_quant.cpp, for every chip.
+  limit(args, x.size(0) <= 262144 && x.size(1) <= 256 && x.size(2) <= 256,
+        "x dim0 should not exceed 262144, x dim1 and dim2 should not exceed 256, but its shape is ",
+        x.sizes());
 }
 
 Tensors kronecker_quant(const Arguments& args) {

@@ -3,6 +3,7 @@
 // quant/dynamic_quant.
 
 #include "vendor_ops/framework/checks.h"
+#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
@@ -18,6 +19,36 @@ QuantTarget static_target(const Arguments& args) {
 std::int64_t scaled_axis(const Arguments& args) {
   const std::int64_t axis = args.integer("axis");
   return args.flag("div_mode") || axis < -1 ? axis : -1;
+}
+
+/// Source: aclnn_quantize.cpp.
+void limit_divisors(const Arguments& args) {
+  const at::Tensor zero_points = args.tensor("zero_points");
+  limit_dtype(args, "zero_points", {at::kChar, at::kByte, at::kInt, at::kBFloat16});
+  limit(args, !zero_points.defined() || zero_points.dim() == 1,
+        "Input zeroPoints shape only support 1 dimension.");
+  if (args.tensor("scales").scalar_type() == at::kBFloat16 ||
+      (zero_points.defined() && zero_points.scalar_type() == at::kBFloat16)) {
+    for (const std::string_view name : {"self", "scales", "zero_points"}) {
+      limit_dtype(args, name, {at::kBFloat16});
+    }
+  }
+}
+
+/// Source: aclnn_ascend_quant_v3.cpp.
+void limit_multipliers(const Arguments& args) {
+  const at::Tensor self = args.tensor("self");
+  const at::Tensor scales = args.tensor("scales");
+  const at::Tensor zero_points = args.tensor("zero_points");
+  limit(args, self.element_size() != 2 || scales.scalar_type() == self.scalar_type(),
+        "dtype of input x:", self.scalar_type(),
+        " is not compatible with scale:", scales.scalar_type(),
+        ". Without div_mode they should be the same.");
+  limit_dtype(args, "zero_points", {scales.scalar_type()});
+  limit(args, scales.dim() == 1 || scales.dim() == self.dim(),
+        "scale dimNum must be same as x dimNum or 1.");
+  limit(args, !zero_points.defined() || zero_points.sizes() == scales.sizes(),
+        "zero_points should have the shape of scales, which is ", scales.sizes());
 }
 
 void validate_quantize(Arguments& args) {
@@ -40,6 +71,9 @@ void validate_quantize(Arguments& args) {
     require_numel(args, "scales", {1, self.size(scaled_axis(args))});
   }
   require_numel(args, "zero_points", {scales.numel()});
+  if (operands::have_910b_limits()) {
+    args.flag("div_mode") ? limit_divisors(args) : limit_multipliers(args);
+  }
 }
 
 Tensors quantize(const Arguments& args) {
@@ -92,6 +126,10 @@ void validate_dynamic_quant(Arguments& args) {
     require_rank(args, "group_index", 1);
     require_dtype(args, "group_index", {at::kInt, at::kLong});
     require_shape(args, "smooth_scales", {ends.size(0), input.size(-1)});
+    // Source: dynamic_quant_tiling.cpp. The aclnn function lets int64 pass, and does not cast it.
+    if (!args["smooth_scales"].isNone()) {
+      limit_dtype(args, "group_index", {at::kInt});
+    }
   } else {
     require_shape(args, "smooth_scales", {input.size(is_by_column(args) ? -2 : -1)});
   }
