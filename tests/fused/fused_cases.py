@@ -184,7 +184,7 @@ CASES = {
     "gelu by tanh": case("gelu", lambda n: [normal(n, 8)], approximate="tanh"),
     "npu_fast_gelu": case("fast_gelu", lambda n: [normal(n, 8)]),
     "fast_gelu": Case(torch_npu.fast_gelu, formulas.fast_gelu, lambda n: [normal(n)]),
-    "swiglu": case("swiglu", lambda n: [normal(n, 8)]),
+    "swiglu": case("swiglu", lambda n: [normal(n, 64)]),
     "swiglu along an axis": case("swiglu", lambda n: [normal(3, 4, n)], dim=1),
     "geglu": case("geglu", lambda n: [normal(n, 8)]),
     "geglu of the left half": case(

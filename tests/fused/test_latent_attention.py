@@ -9,12 +9,16 @@ from fused_rows import int8, normal, scales
 from rope_cases import (
     BLOCK,
     LATENT,
+    PROLOG_BLOCK,
     ROPE,
     latent_cache_row,
     prolog_arguments,
     prolog_formula,
     tables,
+    with_nz_weights,
 )
+
+from foothill import _C
 
 
 def test_an_nz_cache_in_a_plain_shape_is_written_by_tiles():
@@ -40,6 +44,8 @@ def test_an_nz_cache_in_a_plain_shape_is_written_by_tiles():
 def test_indices_by_sequence_and_by_block_into_an_int8_cache(mode, index, slots):
     kv, gamma = torch.randn(2, 1, 5, LATENT + ROPE).half(), torch.ones(LATENT).half()
     cos, sin = (each.half() for each in tables(2, 1, 5))
+    if mode == "Norm":  # The 910B quantizes only paged caches.
+        _C.set_limit_mode("off")
     shape = (2, 1, 8) if mode == "Norm" else (4, BLOCK, 1)
     caches = torch.zeros(*shape, ROPE).half(), torch.zeros(*shape, LATENT, dtype=torch.int8)
     results = torch_npu.npu_kv_rmsnorm_rope_cache(
@@ -64,14 +70,15 @@ def test_the_prolog_in_int8_is_near_the_one_in_floats():
     factors = [scales(6, 1), *(scales(1, each.size(1)) / 8 for each in (down, up, to_key))]
     real = [values * factor.double() for values, factor in zip(integers, factors, strict=True)]
     floats = [each.bfloat16() for each in (absorb, *rest, kr_cache)]
-    kv_cache = torch.zeros(4, BLOCK, 1, 16, dtype=torch.int8)
+    kv_cache = torch.zeros(2, PROLOG_BLOCK, 1, LATENT, dtype=torch.int8)
     tensors = [
         each.npu()
         for each in (*integers[:3], floats[0], integers[3], *floats[1:-1], kv_cache, floats[-1])
     ]
     names = (f"dequant_scale_{name}" for name in ("x", "w_dq", "w_uq_qr", "w_dkv_kr"))
     query, rope, query_scale, normed, normed_scale = torch_npu.npu_mla_prolog_v3(
-        *tensors, cache_index=slots.npu(), quant_scale_ckv=torch.tensor([16.0]).npu(),
+        *with_nz_weights(tensors), cache_index=slots.npu(),
+        quant_scale_ckv=torch.tensor([8.0]).npu(),
         weight_quant_mode=2, kv_cache_quant_mode=1, query_quant_mode=1, query_norm_flag=True,
         **{name: factor.npu() for name, factor in zip(names, factors, strict=True)},
     )  # fmt: skip
@@ -80,8 +87,8 @@ def test_the_prolog_in_int8_is_near_the_one_in_floats():
     low_rank = formulas.rms_norm(real[0] @ real[1], rest[0], 1e-5)
     restored = (
         query * query_scale,
-        rope * query_scale / 16,
-        tensors[-2] / 16,
+        rope * query_scale / 8,
+        tensors[-2] / 8,
         tensors[-1],
         normed * normed_scale,
     )

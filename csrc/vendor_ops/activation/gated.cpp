@@ -5,6 +5,7 @@
 #include <ATen/ops/gelu_backward.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
+#include <c10/util/accumulate.h>
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
@@ -34,6 +35,21 @@ void validate_halves(Arguments& args) {
 std::pair<at::Tensor, at::Tensor> gate_and_factor(const Arguments& args, bool gate_is_left) {
   const Tensors halves = upcast(args.tensor("self")).tensor_split(2, args.integer("dim"));
   return {halves[gate_is_left ? 0 : 1], halves[gate_is_left ? 1 : 0]};
+}
+
+/// Source: hicann/ops-nn, activation/swi_glu/op_host/swi_glu_tiling.cpp.
+void validate_swiglu(Arguments& args) {
+  constexpr std::int64_t kAlignedBytes = 64;
+  validate_halves(args);
+  if (runs_on({&chip::k310P})) {
+    const at::Tensor x = args.tensor("self");
+    const std::int64_t dim = c10::maybe_wrap_dim(args.integer("dim"), x.dim());
+    const std::int64_t bytes = c10::multiply_integers(x.sizes().slice(dim)) / 2 * x.element_size();
+    limit(args, bytes % kAlignedBytes == 0 || x.numel() == 0,
+          "input shape is not support Non-64B aligned. On this chip, half a row should be a "
+          "multiple of 64 bytes, but it has ",
+          bytes);
+  }
 }
 
 Tensors swiglu(const Arguments& args) {
@@ -97,7 +113,7 @@ void define_gated_units() {
       .schema = "npu_swiglu(Tensor self, int dim=-1) -> Tensor",
       .doc = "`silu(a)·b`, for the halves `a` and `b` of `self` along `dim`.",
       .infer = [](const Arguments& args) { return Shapes{half_shape(args)}; },
-      .validate = validate_halves,
+      .validate = validate_swiglu,
       .compute = swiglu,
       .sharding = [](const Arguments& args) { return beside_halves(args, {"self"}); },
       .derivative =

@@ -1,6 +1,8 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/stack.h>
 
+#include "rules/settings.h"
+#include "runtime/base/context.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
 
@@ -47,27 +49,80 @@ at::Tensor rotary_table(const Arguments& args, std::string_view name) {
   return upcast(args.tensor(name).to(args.tensor("self").scalar_type()));
 }
 
-/// Source: hicann/ops-transformer, posembedding/rotary_position_embedding, and the op's manual.
-bool varies_along_one_axis(const at::Tensor& x, const at::Tensor& table) {
-  const auto is_the_axis = [&](std::int64_t axis) {
-    return table.size(axis) == x.size(axis) && table.numel() == x.size(axis) * x.size(3);
-  };
-  return is_the_axis(0) || is_the_axis(1) || is_the_axis(2);
+/// Whether the call reaches the 910B's kernels, and has work for them. With `jit_compile` it goes
+/// to the graph compiler instead.
+bool reaches_a2_rotary_kernel(const at::Tensor& x) {
+  return x.numel() > 0 && runs_on({&chip::k910B, &chip::k910_93}) &&
+         !rules::settings::compiles_just_in_time(*runtime::current_chip().family);
 }
 
-void validate_rotary_mul(Arguments& args) {
-  validate_rotary(args);
-  const std::int64_t width = args.tensor("self").size(-1);
-  require_shape(args, "rotate", {width, width});
-  const at::Tensor x = args.tensor("self");
-  const at::Tensor cos = args.tensor("r1");
-  if (args.text("rotary_mode") == "interleave" && x.dim() == 4 && cos.dim() == 4 && x.numel() > 0 &&
-      !args.tensor("rotate").defined() && !runs_on(only_950())) {
+bool varies_along_one_axis(const at::Tensor& x, const at::Tensor& table) {
+  const auto is_the_axis = [&](std::int64_t axis) {
+    return table.size(axis) == x.size(axis) && table.numel() == x.size(axis) * x.size(-1);
+  };
+  // The kernels put a batch of one before three dimensions.
+  return is_the_axis(0) || is_the_axis(1) ||
+         (x.dim() == 3 ? table.numel() == x.size(-1) : is_the_axis(2));
+}
+
+/// What both directions ask of the tables.
+/// Source: hicann/ops-transformer, posembedding/rotary_position_embedding and its `_grad`,
+/// op_host/rope_*_tiling.cpp.
+void limit_rotary_tables(const Arguments& args, const at::Tensor& x, const at::Tensor& cos) {
+  limit(args, x.dim() == cos.dim() || !reaches_a2_rotary_kernel(x),
+        "The shape dims of input cos and x should be the same, but x is ", x.sizes(),
+        " and the tables are ", cos.sizes(), ". Unsqueeze them.");
+  if (args.text("rotary_mode") == "interleave" && x.dim() >= 3 && x.dim() == cos.dim() &&
+      x.numel() > 0 && !runs_on(only_950())) {
     limit(
         args, varies_along_one_axis(x, cos),
         "The shape of the input x, cos and sin is not supported. In interleave mode the tables may "
         "vary along the sequence only, but x is ",
         x.sizes(), " and they are ", cos.sizes());
+  }
+}
+
+bool has_half_layouts(const Arguments& args, const at::Tensor& x, const at::Tensor& cos) {
+  return args.text("rotary_mode") == "half" && x.dim() == 4 && cos.dim() == 4 &&
+         reaches_a2_rotary_kernel(x);
+}
+
+/// With tables that the batch shares, the kernel turns down the BNSD shapes that it is slow for.
+/// Source: rope_rotate_half_tiling.cpp, ChooseTilingMode and CheckBnsdBlockSkip.
+void limit_shared_half_tables(const Arguments& args, const at::Tensor& x, const at::Tensor& cos) {
+  constexpr std::int64_t kRowsPerToken = 8;
+  constexpr std::int64_t kAlignedBytes = 64;
+  constexpr std::int64_t kWideHead = 80;
+  const std::int64_t tokens = cos.size(2);
+  if (cos.size(0) == x.size(0) || tokens == 1) {
+    return;
+  }
+  limit(args, cos.size(1) == 1, "unknow input layout, unable to calculate. Tables of shape ",
+        cos.sizes(), " vary along two axes, so they need the batch of x, ", x.sizes());
+  if (cos.size(1) == x.size(1)) {
+    return;
+  }
+  const std::int64_t rows = x.size(0) * x.size(1);
+  const std::int64_t cores = runtime::current_chip().vector_cores;
+  const bool is_fast = x.size(3) * x.element_size() % kAlignedBytes == 0
+                           ? rows <= kRowsPerToken * tokens
+                           : x.size(3) >= kWideHead || 2 * rows <= (tokens + cores - 1) / cores;
+  limit(args, is_fast,
+        "when input is BNSD layout and  B * N is large or D is not aligned, please do not use "
+        "RotaryPositionEmbedding fusion operator. x is ",
+        x.sizes(), ". Pass it as BSND, with tables of shape [1, S, 1, D].");
+}
+
+void validate_rotary_mul(Arguments& args) {
+  validate_rotary(args);
+  const at::Tensor x = args.tensor("self");
+  const at::Tensor cos = args.tensor("r1");
+  require_shape(args, "rotate", {x.size(-1), x.size(-1)});
+  if (!args.tensor("rotate").defined()) {
+    limit_rotary_tables(args, x, cos);
+    if (has_half_layouts(args, x, cos)) {
+      limit_shared_half_tables(args, x, cos);
+    }
   }
 }
 
@@ -86,7 +141,19 @@ Shapes infer_rotary_mul_backward(const Arguments& args) {
 
 void validate_rotary_mul_backward(Arguments& args) {
   validate_rotary(args);
-  require_shape(args, "grad", args.tensor("self").sizes());
+  const at::Tensor x = args.tensor("self");
+  const at::Tensor cos = args.tensor("r1");
+  require_shape(args, "grad", x.sizes());
+  limit_rotary_tables(args, x, cos);
+  // Source: rope_half_grad_tiling.cpp, RopeHalfGradSelectLayout.
+  if (has_half_layouts(args, x, cos) && x.sizes() != cos.sizes()) {
+    limit(args,
+          cos.size(0) == x.size(0) ? cos.size(2) == 1 || x.size(0) < x.size(2)
+                                   : varies_along_one_axis(x, cos),
+          "The layout only supports BSND, BNSD, SBND, but x is ", x.sizes(), " and the tables are ",
+          cos.sizes(),
+          ". They should vary along the sequence, and tables of shape [B, 1, S, D] need B < S.");
+  }
 }
 
 Tensors rotary_mul_backward(const Arguments& args) {

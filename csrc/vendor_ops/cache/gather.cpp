@@ -23,6 +23,8 @@ void validate_gather_from_cache(Arguments& args) {
   require_shape(args, "seq_offset", {requests});
   for (const std::string_view name : {"block_tables", "seq_lens", "seq_offset"}) {
     require_dtype(args, name, {at::kInt, at::kLong});
+    // Source: hicann/ops-transformer, aclnn_gather_pa_kv_cache.cpp and gather_pa_kv_cache_def.cpp.
+    limit_dtype(args, name, {args.tensor("block_tables").scalar_type()});
   }
   for (const bool is_value : {false, true}) {
     const std::string_view name = is_value ? "value" : "key";

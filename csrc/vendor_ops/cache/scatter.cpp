@@ -37,12 +37,45 @@ PagedCache scatter_target(const Arguments& args, const ScatterPair& pair) {
           is_nz ? PagedCache::PlaceAxis::kLastButOne : PagedCache::PlaceAxis::kSecond};
 }
 
+/// Source: hicann/ops-transformer, attention/scatter_pa_kv_cache/op_host/
+/// scatter_pa_kv_cache_tiling.cpp.
+void limit_scatter_on_a2(const Arguments& args, bool is_nz) {
+  constexpr std::int64_t kTileBytes = 32;
+  const at::Tensor key = args.tensor("key");
+  const PagedCache keys = scatter_target(args, kScatteredKeys);
+  const PagedCache values = scatter_target(args, kScatteredValues);
+  limit(args, key.size(1) == args.tensor("value").size(1),
+        "dim1 of key should be same as Value. They need equally many heads.");
+  limit(args, keys.blocks() == values.blocks() && keys.block_size() == values.block_size(),
+        "key_cache and value_cache should have the same number of blocks and block size");
+  limit(args, key.size(0) <= keys.blocks() * keys.block_size(),
+        "numBlocks * blockSize should larger than numTokens. The cache has ",
+        keys.blocks() * keys.block_size(), " slots for ", key.size(0),
+        " tokens, padding included.");
+  for (const ScatterPair& pair : {kScatteredKeys, kScatteredValues}) {
+    const at::Tensor cache = args.tensor(pair.cache);
+    if (!is_nz) {
+      limit(args, cache.sizes().slice(2) == args.tensor(pair.rows).sizes().slice(1), pair.cache,
+            " should be [blocks, block_size, heads, width], with the heads and width of ",
+            pair.rows, ", but its shape is ", cache.sizes());
+    } else if (cache.element_size() <= 2) {  // The source has tiles for no wider dtype.
+      limit(args, cache.size(-1) * cache.element_size() == kTileBytes, "lastDim of ", pair.cache,
+            " should be ", kTileBytes / cache.element_size(),
+            " for this dtype in the mode PA_NZ, but its shape is ", cache.sizes());
+    }
+  }
+}
+
 void validate_scatter_to_cache(Arguments& args) {
   not_implemented_with(args, {"compress_lens", "compress_seq_offsets", "seq_lens"});
   const bool has_mode = args.find("cache_mode") != nullptr;
+  const bool is_nz = has_mode && args.text("cache_mode", "Norm") == "PA_NZ";
   if (has_mode) {
     require_one_of(args, "cache_mode", {"Norm", "PA_NZ"});
-    limit_dtype(args, "value", {args.tensor("key").scalar_type()});
+    // NZ caches may differ in dtype, unless only the values are int8.
+    if (!is_nz || args.tensor("value").scalar_type() == at::kChar) {
+      limit_dtype(args, "value", {args.tensor("key").scalar_type()});
+    }
   }
   for (const ScatterPair& pair : scatter_pairs(args)) {
     require_rank(args, pair.rows, 3);
@@ -52,6 +85,9 @@ void validate_scatter_to_cache(Arguments& args) {
     scatter_target(args, pair).require_rows(args, pair.rows);
   }
   require_dtype(args, slots_name(args), {at::kInt, at::kLong});
+  if (has_mode && !runs_on(only_950())) {
+    limit_scatter_on_a2(args, is_nz);
+  }
 }
 
 Tensors scatter_to_cache(const Arguments& args) {

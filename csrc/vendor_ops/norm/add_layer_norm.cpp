@@ -1,5 +1,7 @@
 // Source: Ascend/op-plugin, op_plugin/ops/opapi/AddLayerNorm*.cpp and config/derivatives.yaml.
 
+#include "rules/settings.h"
+#include "runtime/base/context.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/norm/norm.h"
 
@@ -28,9 +30,24 @@ void validate_addends(const Arguments& args) {
   require_shape(args, "x2", args.tensor("x1").sizes());
 }
 
+/// The kernel mixes float32 with one narrower dtype, which the weights have only if both addends
+/// do. Source: hicann/ops-nn, norm/add_layer_norm/op_host/add_layer_norm_def.cpp.
+void limit_add_layer_norm_dtypes(const Arguments& args) {
+  const at::ScalarType first = args.tensor("x1").scalar_type();
+  const bool is_mixed = first != args.tensor("x2").scalar_type();
+  if (first != at::kFloat) {
+    limit_dtype(args, "x2", {first, at::kFloat});
+  }
+  limit_dtype(args, "gamma", {is_mixed ? at::kFloat : first, at::kFloat});
+  limit_dtype(args, "beta", {args.tensor("gamma").scalar_type()});
+}
+
 void validate_add_layer_norm(Arguments& args) {
   validate_addends(args);
   require_shape(args, "beta", args.tensor("gamma").sizes());
+  if (!rules::settings::compiles_just_in_time(*runtime::current_chip().family)) {
+    limit_add_layer_norm_dtypes(args);
+  }
 }
 
 Tensors add_layer_norm(const Arguments& args) {

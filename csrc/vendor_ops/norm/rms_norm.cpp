@@ -1,3 +1,5 @@
+#include "rules/settings.h"
+#include "runtime/base/context.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/norm/norm.h"
 
@@ -12,6 +14,11 @@ Shapes infer_rms_norm(const Arguments& args) {
 void validate_rms_norm(Arguments& args) {
   validate_norm(args, "self");
   limit_dtype(args, "gamma", {args.tensor("self").scalar_type(), at::kFloat});
+  // Source: hicann/ops-nn, norm/rms_norm/op_host/rms_norm_def.cpp.
+  if (runs_on({&chip::k310P, &chip::k910A}) &&
+      !rules::settings::compiles_just_in_time(*runtime::current_chip().family)) {
+    limit_dtype(args, "gamma", {args.tensor("self").scalar_type()});
+  }
 }
 
 Shapes infer_add_rms_norm(const Arguments& args) {

@@ -4,8 +4,10 @@
 
 #include <ATen/ExpandUtils.h>
 
+#include "runtime/base/context.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/framework/manual.h"
 #include "vendor_ops/rope/rotation.h"
 
 namespace foothill::vendor_ops {
@@ -26,6 +28,49 @@ void validate_angles(const Arguments& args, std::string_view name, std::int64_t 
   limit_dtype(args, "sin", {x.scalar_type()});
 }
 
+/// The kernel holds all heads of a token in a core's buffer: four times if no core has a second
+/// token, and else five times. It widens bfloat16 to float32 there.
+void limit_heads_of_a_token(const Arguments& args, const at::Tensor& query, const at::Tensor& cos) {
+  constexpr std::int64_t kMaxHeads = 255;
+  const auto& card = runtime::current_chip();
+  const std::int64_t heads = query.size(-2) + args.tensor("key").size(-2);
+  limit(args, heads <= kMaxHeads,
+        "The sum of the N axis of input query and the N axis of input key must not exceed ",
+        kMaxHeads, ", but got ", heads);
+  const bool widens = query.scalar_type() == at::kBFloat16;
+  const std::int64_t row = cos.size(-1) * query.element_size();
+  const std::int64_t head = widens ? 2 * row : row;
+  const bool is_short = cos.numel() <= card.vector_cores * cos.size(-1);
+  const std::int64_t tables = (is_short ? 2 * row : 4 * row) + (widens ? 2 * head : 0);
+  const std::int64_t most = (static_cast<std::int64_t>(card.family->unified_buffer) - tables) /
+                            (is_short ? 4 * head : 5 * head);
+  limit(args, heads <= most, "oneLoop is too large: query and key have ", heads,
+        " heads together, and a core's buffer holds ", most,
+        " for this dtype, width and number of tokens. Use npu_rotary_mul.");
+}
+
+/// Source: hicann/ops-transformer, posembedding/apply_rotary_pos_emb/op_host/
+/// apply_rotary_pos_emb_tiling.cpp. Its versions of 2026 take tables narrower than a head.
+void limit_apply_rope_on_a2(const Arguments& args) {
+  const at::Tensor query = args.tensor("query");
+  const at::Tensor key = args.tensor("key");
+  const at::Tensor cos = args.tensor("cos");
+  const std::string& layout = args.text("layout");
+  limit(args, layout != "BNSD" && layout != "SBND", "layout should be BSND or TND, but got ",
+        layout);
+  const auto tokens = [](const at::Tensor& x) { return x.sizes().slice(0, x.dim() - 2); };
+  limit(args, tokens(query) == tokens(cos) && tokens(key) == tokens(cos),
+        "The batches and sequences of input query, key and cos should be equal, but their shapes "
+        "are ",
+        query.sizes(), ", ", key.sizes(), " and ", cos.sizes(), ". Expand cos and sin.");
+  limit(args, cos.size(-2) == 1, "The N axis of input cos should be 1, but its shape is ",
+        cos.sizes());
+  limit(args, cos.size(-1) == 64 || cos.size(-1) == 128,
+        "The last dim of input cos should be 64 or 128, but got ", cos.size(-1));
+  limit_heads_of_a_token(args, query, cos);
+  manual_says(args, args.text("rotary_mode") == "half", "this chip takes only rotary_mode='half'");
+}
+
 void validate_apply_rope(Arguments& args) {
   require_one_of(args, "rotary_mode", {"half", "quarter", "interleave"});
   check_floats(args, "query");
@@ -37,6 +82,9 @@ void validate_apply_rope(Arguments& args) {
   const std::int64_t width = args.tensor("query").size(-1);
   limit(args, width == 64 || width == 128 || runs_on(only_950()),
         "the width of a head should be 64 or 128, but got ", width);
+  if (runs_on({&chip::k910B, &chip::k910_93})) {
+    limit_apply_rope_on_a2(args);
+  }
 }
 
 Tensors apply_rope(const Arguments& args) {
@@ -58,6 +106,9 @@ void validate_interleave_rope(Arguments& args) {
   if (!runs_on(only_950())) {
     limit(args, width == 64, "the width of a head should be 64, but got ", width);
     limit(args, args.tensor("cos").size(1) == 1, "cos and sin should have one head");
+    // Source: hicann/ops-transformer, interleave_rope_tiling.cpp.
+    limit(args, args.tensor("cos").size(0) == args.tensor("x").size(0),
+          "cos or sin batchSize must be the same as x batchSize. Expand them.");
   }
 }
 

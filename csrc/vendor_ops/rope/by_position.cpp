@@ -92,6 +92,16 @@ Tensors rope_by_position(const Arguments& args, bool pairs_halves) {
   return results;
 }
 
+/// Source: hicann/ops-transformer, aclnn_rope_with_sin_cos_cache.cpp, in its versions of 2026.
+void limit_mrope_sections(const Arguments& args, const std::vector<std::int64_t>& sections) {
+  static const std::vector<std::vector<std::int64_t>> supported = {
+      {16, 24, 24}, {8, 12, 12}, {24, 20, 20}, {11, 11, 10}, {16, 16, 16, 16}};
+  limit(args, sections.empty() || std::ranges::find(supported, sections) != supported.end(),
+        "The input mropeSection must be in the supported list. That has [16, 24, 24], [8, 12, 12], "
+        "[24, 20, 20], [11, 11, 10] and [16, 16, 16, 16], but got ",
+        c10::IntArrayRef(sections));
+}
+
 void validate_mrope(Arguments& args) {
   require_one_of(args, "rotary_mode", {"half", "interleave"});
   const std::string_view mode = args.text("cache_mode", "default");
@@ -101,9 +111,10 @@ void validate_mrope(Arguments& args) {
   require_rank(args, "key", 2);
   validate_rope_table(args);
   limit_dtype(args, "cos_sin_cache", {args.tensor("query").scalar_type()});
-  const std::size_t sections = rope_sections(args).size();
-  require(args, args.text("cache_mode", "default") == "default" || sections == 0 || sections == 3,
+  const std::vector<std::int64_t> sections = rope_sections(args);
+  require(args, mode == "default" || sections.empty() || sections.size() == 3,
           "cache_mode='interleave' needs three sections, or none");
+  limit_mrope_sections(args, sections);
   const std::int64_t multiple = args.tensor("query").element_size() == 2 ? 32 : 16;
   limit(args,
         args.integer("head_size") % multiple == 0 &&

@@ -82,6 +82,27 @@ void validate_latent_part(const Arguments& args, const LatentPart& part, std::in
   require_numel(args, "index", {kv.size(0) * ((kv.size(2) + run - 1) / run)});
 }
 
+/// Source: hicann/ops-transformer, posembedding/kv_rms_norm_rope_cache/op_host/
+/// kv_rms_norm_rope_cache_{base,ds}_tiling.cpp.
+void limit_latent_caches_on_a2(const Arguments& args) {
+  const at::Tensor turned = args.tensor(kRopePart.cache);
+  const at::Tensor normed = args.tensor(kNormedPart.cache);
+  limit(args,
+        turned.dim() == 4 && normed.dim() == 4 &&
+            turned.sizes().slice(0, 3) == normed.sizes().slice(0, 3),
+        "k_cache and ckv_cache must have four dimensions, and the same sizes except for the last, "
+        "but their shapes are ",
+        turned.sizes(), " and ", normed.sizes());
+  for (const LatentPart& part : {kRopePart, kNormedPart}) {
+    if (const at::Tensor scale = args.tensor(part.scale); scale.defined()) {
+      limit(args, args.text("cache_mode") != "Norm" || args.tensor("v").defined(),
+            "CacheMode::Norm do not support quant! Use a paged cache_mode.");
+      limit(args, scale.numel() != 1, "quant scale shape check failed. ", part.scale,
+            " should have an element for each channel.");
+    }
+  }
+}
+
 void validate_latent_cache(Arguments& args) {
   require_one_of(args, "cache_mode",
                  {"Norm", "PA", "PA_BNSD", "PA_NZ", "PA_BLK_BNSD", "PA_BLK_NZ"});
@@ -91,6 +112,7 @@ void validate_latent_cache(Arguments& args) {
   const std::int64_t turned = cos.size(3);
   check_halves(args, "kv");
   const at::Tensor value = args.tensor("v");
+  not_implemented_if(args, value.defined() && kv.size(1) > 1, "several heads with v");
   require_shape(args, "kv",
                 {kv.size(0), 1, kv.size(2), value.defined() ? normed : normed + turned});
   require_shape(args, "cos", {kv.size(0), 1, cos.size(2) == 1 ? 1 : kv.size(2), turned});
@@ -107,12 +129,15 @@ void validate_latent_cache(Arguments& args) {
     validate_latent_part(args, kNormedPart, value.size(3));
     limit(args, normed == 192 && value.size(3) == 128,
           "with v, kv should have 192 columns and v 128");
-    return;
+  } else {
+    validate_latent_part(args, kRopePart, turned);
+    validate_latent_part(args, kNormedPart, normed);
+    limit(args, (normed == 512 && turned == 64) || runs_on(only_950()),
+          "gamma should have 512 elements and cos 64 columns, but got ", normed, " and ", turned);
   }
-  validate_latent_part(args, kRopePart, turned);
-  validate_latent_part(args, kNormedPart, normed);
-  limit(args, (normed == 512 && turned == 64) || runs_on(only_950()),
-        "gamma should have 512 elements and cos 64 columns, but got ", normed, " and ", turned);
+  if (!runs_on(only_950())) {
+    limit_latent_caches_on_a2(args);
+  }
 }
 
 void store_latent_part(const Arguments& args, const LatentPart& part, at::Tensor rows) {

@@ -10,6 +10,7 @@
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/quant/quantization.h"
+#include "vendor_ops/rope/mla_prolog_limits.h"
 #include "vendor_ops/rope/rotation.h"
 
 namespace foothill::vendor_ops {
@@ -134,6 +135,7 @@ void validate_prolog(Arguments& args) {
               prolog_cache(args, "kr_cache").token_numel() == turned,
           "kv_cache and kr_cache should be [blocks, block_size, 1, width], with widths ", latent,
           " and ", turned);
+  limit_mla_prolog(args, is_prolog_v3(args));
 }
 
 /// Rows, and their scales if they are int8.
