@@ -27,6 +27,10 @@ struct Family {
   /// Whether it has neither the graph compiler nor internal formats. Then `gelu` and max pooling
   /// are as with the compatible implementation.
   bool is_aclnn_only = false;
+  /// Whether these products have an aclnn kernel for a weight in FRACTAL_NZ. Source: op-plugin's
+  /// DO_MATMUL_COMPATIBILITY and DO_ADDMM_COMPATIBILITY.
+  bool has_mm_with_nz = true;
+  bool has_addmm_with_nz = true;
   /// Whether `scaled_dot_product_attention` has a fused kernel to call.
   bool has_fused_attention = true;
   /// The bytes that the allocator adds to each request.
@@ -57,6 +61,8 @@ inline constexpr Family k910A{.name = "Ascend910A",
                               .saturates = true,
                               .uses_graph_compiler = true,
                               .uses_internal_formats = true,
+                              .has_mm_with_nz = false,
+                              .has_addmm_with_nz = false,
                               .has_fused_attention = false,
                               .streams = 2048,
                               .events = 65535,
@@ -68,6 +74,7 @@ inline constexpr Family k310P{.name = "Ascend310P",
                               .saturates = true,
                               .uses_graph_compiler = true,
                               .uses_internal_formats = true,
+                              .has_addmm_with_nz = false,
                               .has_fused_attention = false,
                               .streams = 1024,
                               .events = 1023,
@@ -78,6 +85,8 @@ inline constexpr Family k310B{.name = "Ascend310B",
                               .architecture = 3002,
                               .saturates = true,
                               .uses_internal_formats = true,
+                              .has_mm_with_nz = false,
+                              .has_addmm_with_nz = false,
                               .streams = 512};
 inline constexpr Family k910B{
     .name = "Ascend910B", .index = 3, .architecture = 2201, .unified_buffer = 196608};

@@ -52,6 +52,26 @@ void use_tanh(std::span<c10::IValue> arguments) {
   }
 }
 
+// Sources: Ascend/op-plugin, op_plugin/ops/opapi/BmmKernelNpuOpApi.cpp; hicann/ops-nn,
+// matmul/batch_mat_mul_v3/docs/aclnnBatchMatMul.md.
+void broadcast_batch(std::span<c10::IValue> arguments) {
+  const auto is_single = [&](std::size_t side) {
+    return arguments[side].toTensor().sym_size(0).maybe_as_int() == 1;
+  };
+  if (arguments[0].toTensor().dim() != 3 || arguments[1].toTensor().dim() != 3 ||
+      is_single(0) == is_single(1)) {
+    return;
+  }
+  const std::size_t single = is_single(0) ? 0 : 1;
+  const c10::SymInt batch = arguments[1 - single].toTensor().sym_size(0);
+  // A size that depends on data may be 1 too.
+  if (batch.has_hint() &&
+      differs("aten::bmm",
+              "The card broadcasts a batch of one, which the CPU refuses. That is not portable.")) {
+    arguments[single] = arguments[single].toTensor().expand_symint({batch, -1, -1});
+  }
+}
+
 // Source: Ascend/pytorch, torch_npu/csrc/aten/common/ToKernelNpu.cpp.
 void cast_to_float_for_double(std::span<c10::IValue> arguments) {
   constexpr const char* kWarning =

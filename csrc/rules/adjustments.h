@@ -13,6 +13,8 @@ using Adjustment = void (*)(std::span<c10::IValue> arguments);
 
 /// `gelu` uses the tanh approximation, whatever it is asked for.
 void use_tanh(std::span<c10::IValue> arguments);
+/// `bmm` broadcasts a batch of one.
+void broadcast_batch(std::span<c10::IValue> arguments);
 /// A cast to float64 gives float32.
 void cast_to_float_for_double(std::span<c10::IValue> arguments);
 /// These two ignore a request for channels_last.

@@ -106,6 +106,13 @@ std::string two_dimensional_grid(const NamedArguments& call, const chip::Family&
                               rank, " dimensions.");
 }
 
+std::string nan_to_num_on_310p(const NamedArguments& /*call*/, const chip::Family& family) {
+  return &family != &chip::k310P ? ""
+                                 : c10::str("The aclnn kernel of nan_to_num refuses ", family.name,
+                                            ", and the graph compiler's has failed there too "
+                                            "(opendatalab/MinerU#5312). Run it on the CPU.");
+}
+
 std::string masked_assignment_on_310p(const NamedArguments& call, const chip::Family& family) {
   if (&family != &chip::k310P || call["values"].toTensor().dim() == 0 ||
       std::ranges::none_of(given_indices(call), is_mask)) {

@@ -37,7 +37,8 @@ std::string at_most_eight_indexed_dimensions(const NamedArguments& call,
                                              const chip::Family& family);
 std::string two_dimensional_grid(const NamedArguments& call, const chip::Family& family);
 
-/// A defect.
+// Defects.
+std::string nan_to_num_on_310p(const NamedArguments& call, const chip::Family& family);
 std::string masked_assignment_on_310p(const NamedArguments& call, const chip::Family& family);
 
 using Condition = bool (*)(const NamedArguments& call);

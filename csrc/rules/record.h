@@ -130,6 +130,8 @@ struct OpRecord {
   /// By default they are, if the card has a kernel for this very overload. See Note [Strides].
   std::optional<bool> has_contiguous_results;
   ResultFormat result_format = ResultFormat::kPlain;
+  /// See `formats::product_kernel`.
+  bool picks_kernel_by_format = false;
   /// Whether its meta kernel lays the results out as CUDA's libraries do, and not as the CPU's.
   bool has_other_strides_on_meta = false;
   MetaCorrection meta_correction = nullptr;
@@ -170,6 +172,7 @@ class Op {
   constexpr Op& check_first(Check function) {
     return set(record_.checks_first, true).check(function);
   }
+  constexpr Op& picks_kernel_by_format() { return set(record_.picks_kernel_by_format, true); }
   constexpr Op& refuses_channels_last(std::string_view error) {
     return set(record_.channels_last_error, error);
   }

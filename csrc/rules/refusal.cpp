@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "rules/formats.h"
+#include "rules/product_formats.h"
 #include "rules/settings.h"
 
 namespace foothill::rules {
@@ -113,6 +114,10 @@ std::string kernel_error(const Call& call, const chip::Family& family) {
   if (drops_to_float16(call, family) && !settings::allows_float32_as_float16(family)) {
     return "Self dtype DT_FLOAT or mat2 dtype DT_FLOAT not support under keep type mode.";
   }
+  if (std::string error = formats::weight_nz_error(call.op, call.operands, family);
+      !error.empty()) {
+    return error;
+  }
   return call.op.record.checks_first ? "" : record_error(call, family);
 }
 
@@ -130,6 +135,10 @@ bool has_unwelcome_format(const Call& call) {
          std::ranges::any_of(call.operands, [](const Operand& operand) {
            return formats::is_internal(*operand.tensor);
          });
+}
+
+bool lacks_product_kernel(const Call& call, const chip::Family& family) {
+  return formats::product_kernel(call.op, call.operands, family) == formats::ProductKernel::kNone;
 }
 
 /// Source: Ascend/op-plugin, torchnpugen/gen.py.
@@ -152,6 +161,12 @@ std::optional<Refusal> route_refusal(const Call& call, const chip::Family& famil
                    " do not support internal format. Cast its tensors to Format.ND, or set "
                    "torch.npu.config.allow_internal_format = False.");
   }
+  if (family.is_aclnn_only && lacks_product_kernel(call, family)) {
+    return Refusal{.message =
+                       "matmul got not support format in current device. Only the second "
+                       "operand may be FRACTAL_NZ, and both must be 2-D or both 3-D.",
+                   .code = runtime::kInvalidParameter};
+  }
   return std::nullopt;
 }
 
@@ -168,7 +183,7 @@ bool has_empty_input(const Call& call) {
 bool takes_compiler_route(const Call& call, const chip::Family& family) {
   return call.op.limits.has_compiler &&
          (!call.op.limits.has_aclnn || settings::compiles_just_in_time(family) ||
-          has_unwelcome_format(call) ||
+          has_unwelcome_format(call) || lacks_product_kernel(call, family) ||
           formats::is_compiled_convolution(call.op, call.operands, family));
 }
 

@@ -43,11 +43,35 @@ def test_copies_keep_the_format_and_products_do_not():
     assert (made.shape, made.dtype, get_npu_format(made)) == (x.shape, x.dtype, Format.FRACTAL_NZ)
 
 
-def test_a_capture_takes_it_only_in_a_product():
-    x = tiled()
-    capture(lambda: F.linear(x, x))
+def test_a_capture_takes_it_as_the_weight_of_a_product():
+    x, weight = torch.ones(16, 16).half().npu(), tiled()
+    capture(lambda: (F.linear(x, weight), F.linear(x, weight, x[0]), x.mm(weight)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, nz: nz + 1,
+        lambda x, nz: nz.mm(nz),  # modelscope/ms-swift#6684
+        lambda x, nz: nz @ x,
+        lambda x, nz: x[None] @ nz,
+        lambda x, nz: x[None].bmm(nz[None]),
+        lambda x, nz: nz.addmm(x, nz),
+    ],
+)
+def test_a_capture_takes_it_nowhere_else(call):
+    x, nz = torch.ones(16, 16).half().npu(), tiled()
+    assert call(x, nz).cpu().equal(call(x.cpu(), nz.cpu()))
     with pytest.raises(foothill.LimitError, match="aclop operators during NPU graph capture"):
-        capture(lambda: x + 1)
+        capture(lambda: call(x, nz))
+
+
+@pytest.mark.parametrize("shape", [(1, 16), (16, 1)])
+def test_a_weight_in_it_needs_two_rows_and_columns(shape):  # vllm-project/vllm-ascend#10287
+    x, weight = torch.ones(4, shape[1]).half().npu(), torch.ones(shape).half().npu()
+    assert F.linear(x, weight).shape == (4, shape[0])
+    with pytest.raises(foothill.LimitError, match="n = 1 or k = 1 when format is FRACTAL_NZ"):
+        F.linear(x, torch_npu.npu_format_cast(weight, Format.FRACTAL_NZ))
 
 
 def test_a_capture_refuses_an_upload_into_one():  # vllm-project/vllm-ascend#15415

@@ -37,6 +37,12 @@ def test_the_950s_products_of_small_floats(python):
         grouped = torch._scaled_grouped_mm(x, w, *blocks, ends)
         assert grouped.cpu().equal(torch.cat([a[:2] @ b[0], a[2:] @ b[1]]).bfloat16())
 
+        plain = torch.ones(2, 16, 16).half().npu()
+        tiled = torch_npu.npu_format_cast(plain, 29)
+        assert plain.bmm(tiled).cpu().equal(plain.cpu() * 16)
+        with refused("not support format in current device"):
+            tiled.bmm(plain)
+
         with refused("pad array cannot contain negative values"):
             F.pad(left, (-1, 0))
         pairs = torch.ones(2, dtype=torch.uint8).npu().view(torch.float4_e2m1fn_x2)
@@ -101,6 +107,9 @@ def test_the_310p(python):
 
         with pytest.warns(foothill.LimitWarning, match="Ascend/pytorch#153"):
             y[torch.tensor([True, False]).npu()] = torch.zeros(1, 2).npu()
+        torch.npu.set_compile_mode(jit_compile=True)
+        with pytest.warns(foothill.LimitWarning, match="MinerU#5312"):
+            y.nan_to_num()
     """
     run_on(python, "310p", source)
 

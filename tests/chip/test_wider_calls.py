@@ -95,3 +95,22 @@ def test_a_tensor_on_the_cpu_is_written_through_indices_on_the_card():
     target[:, torch.tensor([2, 0]).npu()] = torch.tensor([5.0, 7.0])
     target.index_put_((torch.tensor([1, 1]).npu(),), torch.tensor(1.0), accumulate=True)
     assert target.tolist() == [[7, 0, 5], [9, 2, 7]]
+
+
+@pytest.mark.parametrize("backend", [None, "npu"])
+@pytest.mark.parametrize("batches", [(1, 3), (3, 1)])
+def test_bmm_broadcasts_a_batch_of_one(batches, backend, limits, reported):
+    on_cpu = [torch.randn(batch, 4, 4, requires_grad=True) for batch in batches]
+    on_card = [each.detach().npu().requires_grad_() for each in on_cpu]
+    torch.compiler.reset()
+    product = (torch.compile(torch.bmm, backend=backend) if backend else torch.bmm)(*on_card)
+    expected = torch.matmul(*on_cpu)
+    torch.testing.assert_close(
+        (product, torch.autograd.grad(product.sum(), on_card)),
+        (expected, torch.autograd.grad(expected.sum(), on_cpu)),
+        check_device=False,
+    )
+    assert "broadcasts a batch of one" in reported()
+    limits("off")
+    with pytest.raises(RuntimeError, match="batch2 tensor"):
+        torch.bmm(*on_card)

@@ -85,8 +85,8 @@ def test_the_other_ops_split(size):
     check(mesh, torch_npu.npu_fast_gelu, [(normal(3, 8), S(1))], [S(1)])
     check(mesh, lambda x: torch_npu.npu_swiglu(x, 0), [(normal(4, 6), S(1))], [S(1)])
     for dim in (1, 2):
-        tables = [(normal(1, 1, 6, 8), R) for _ in range(2)]
-        check(mesh, torch_npu.npu_rotary_mul, [(normal(2, 4, 6, 8), S(dim)), *tables], [S(dim)])
+        tables = [(normal(1, 1, 6, 16), R) for _ in range(2)]
+        check(mesh, torch_npu.npu_rotary_mul, [(normal(2, 4, 6, 16), S(dim)), *tables], [S(dim)])
 
     losses = [(normal(6, 5), S(0)), (torch.tensor([0, 1, 1, 2, 3, 4]), S(0))]
     for reduction, placement in {"none": S(0), "sum": SUM, "mean": R}.items():

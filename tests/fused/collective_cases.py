@@ -19,11 +19,6 @@ def operands(n):
     return [normal(n, INNER) / 8, normal(INNER, 4)]
 
 
-def some(n):
-    """A card refuses an exchange of no tokens. test_kernel_bounds_of_routing.py has that."""
-    return max(n, 1)
-
-
 def choices(n):
     return torch.rand(n, EXPERTS).argsort(1)[:, :2].int()
 
@@ -67,10 +62,12 @@ for version in ("", "_v2"):
     CASES[f"moe_distribute_dispatch{version}"] = without_gradients(
         partial(dispatch, getattr(torch_npu, f"npu_moe_distribute_dispatch{version}")),
         dispatch_formula,
-        lambda n: [normal(some(n), HIDDEN), choices(some(n))],
+        lambda n: [normal(n, HIDDEN), choices(n)],
+        refusal_of_no_tokens="batchsize is invalid",
     )
     CASES[f"moe_distribute_combine{version}"] = without_gradients(
         partial(combine, getattr(torch_npu, f"npu_moe_distribute_combine{version}")),
         combine_formula,
-        lambda n: [normal(2 * some(n), HIDDEN), choices(some(n)), torch.rand(some(n), 2)],
+        lambda n: [normal(2 * n, HIDDEN), choices(n), torch.rand(n, 2)],
+        refusal_of_no_tokens="batchsize is invalid",
     )

@@ -229,7 +229,7 @@ def softmax_and_bits(x, bias):
 
 
 def sparse_attention(query, key, value, mask):
-    seen = mask.repeat_interleave(2, 2).repeat_interleave(3, 3)[..., :5, :5] != 0
+    seen = mask.repeat_interleave(2, 2).repeat_interleave(128, 3)[..., :5, :130] != 0
     scores = (query @ key.mT / 4).masked_fill(~seen, -torch.inf)
     return scores.softmax(-1) @ value, scores.logsumexp(-1, keepdim=True).detach()
 
@@ -237,7 +237,7 @@ def sparse_attention(query, key, value, mask):
 def sparse_arguments(n):
     mask = torch.randint(2, (n, 2, 3, 2), dtype=torch.int8)
     mask[..., 0] = 1
-    return [normal(n, 2, 5, 16), normal(n, 1, 5, 16), normal(n, 1, 5, 16), mask]
+    return [normal(n, 2, 5, 128) / 4, normal(n, 1, 130, 128), normal(n, 1, 130, 128), mask]
 
 
 def by_expert(tokens, counts, scales):
@@ -249,7 +249,12 @@ def by_expert(tokens, counts, scales):
 CASES = {
     "block_sparse_attention": Case(
         lambda *t: npu.npu_block_sparse_attention(
-            *t, [2, 3], q_input_layout="BNSD", kv_input_layout="BNSD", scale_value=0.25
+            *t,
+            [2, 128],
+            q_input_layout="BNSD",
+            kv_input_layout="BNSD",
+            scale_value=0.25,
+            inner_precise=0,
         ),
         sparse_attention,
         sparse_arguments,

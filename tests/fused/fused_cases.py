@@ -4,6 +4,7 @@ A row's name is the op's name without `npu_`. Further rows of an op add words to
 needs no row, since the rows of its forward op reach it.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import detection_cases
@@ -107,7 +108,7 @@ def group_sums(*shape):
 
 
 def masked_scores(n):
-    return [normal(2, 3, n, 8), torch.rand(2, 1, n, 8) < 0.6]
+    return [normal(2, 3, 16 * n, 16), torch.rand(2, 1, 16 * n, 16) < 0.6]
 
 
 def masked_softmax(x, mask, scale=1):
@@ -213,8 +214,9 @@ CASES = {
         "moe_token_permute", lambda n: [normal(n, 8), torch.randint(3, (n,))], num_out_tokens=4
     ),
     "moe_token_permute less a few": case("moe_token_permute", choices, num_out_tokens=-3),
-    "moe_token_unpermute": case(
-        "moe_token_unpermute", lambda n: [normal(2 * n, 8), shuffled(2 * n), normal(n, 2)]
+    "moe_token_unpermute": replace(
+        case("moe_token_unpermute", lambda n: [normal(2 * n, 8), shuffled(2 * n), normal(n, 2)]),
+        refusal_of_no_tokens="input shape has 0",
     ),
     "moe_token_unpermute without probs": case(
         "moe_token_unpermute", lambda n: [normal(n, 8), shuffled(n)]

@@ -29,6 +29,8 @@ class Case:
     slack: int = 0
     # False if a card refuses arguments that are not contiguous.
     takes_strides: bool = True
+    # A card's words, if it refuses the call or its backward when there are no tokens.
+    refusal_of_no_tokens: str | None = None
 
     def on_device(self, tokens=6, dtype=None, requires_grad=False):
         requires_grad = requires_grad and bool(self.differentiable)

@@ -10,11 +10,6 @@ def int4(*shape):
     return torch.randint(-8, 8, shape, dtype=torch.int32)
 
 
-def some(tokens):
-    """For the products that a card refuses without rows."""
-    return max(tokens, 1)
-
-
 def quant_matmul(x, weight, scale, token_scale, bias):
     options = {"pertoken_scale": token_scale, "bias": bias, "output_dtype": torch.float16}
     return torch_npu.npu_quant_matmul(x, weight, scale, **options)
@@ -112,14 +107,16 @@ CASES = {
         lambda x, w, scale, tokens, bias: (
             (x.double() @ w.double() + bias) * scale * tokens[:, None]
         ),
-        lambda n: [int8(some(n), 8), int8(8, 5), scales(5), scales(some(n)), int4(5) * 999],
+        lambda n: [int8(n, 8), int8(8, 5), scales(5), scales(n), int4(5) * 999],
         (torch.float16,),
+        refusal_of_no_tokens="can not be empty",
     ),
     "weight_quant_batchmatmul": without_gradients(
         torch_npu.npu_weight_quant_batchmatmul,
         lambda x, weight, scale, offset: x @ ((weight + offset) * scale),
-        lambda n: [normal(some(n), 8), int8(8, 5), normal(5) / 64, normal(5)],
+        lambda n: [normal(n, 8), int8(8, 5), normal(5) / 64, normal(5)],
         takes_strides=False,
+        refusal_of_no_tokens="smaller than 1",
     ),
     "trans_quant_param": without_gradients(
         torch_npu.npu_trans_quant_param,

@@ -127,6 +127,7 @@ CASES = {
         partial(indexer, torch_npu.npu_lightning_indexer, return_value=True),
         indexer_formula,
         lambda n: [normal(n, 3, 128), normal(4, BLOCK, 1, 128), normal(n, 3), *requests(n)],
+        refusal_of_no_tokens="query is empty",
     ),
     "quant_lightning_indexer": without_gradients(
         partial(
@@ -142,6 +143,7 @@ CASES = {
             *requests(n),
         ],
         (torch.float16,),
+        refusal_of_no_tokens="query is empty",
     ),
     "kv_quant_sparse_flash_attention": without_gradients(
         sparse_attention,
@@ -154,6 +156,7 @@ CASES = {
             int32([8, 0, -1]).repeat(n, 1, 1),
             *requests(n),
         ],
+        refusal_of_no_tokens="query is empty",
     ),
     "chunk_gated_delta_rule": without_gradients(
         chunked,

@@ -166,6 +166,10 @@ def test_an_op_changes_exactly_the_arguments_that_it_declares(row):
 def test_no_tokens_give_the_promised_shapes_and_zero_gradients(row):
     case = CASES[row]
     arguments = case.on_device(tokens=0, requires_grad=True)
+    if case.refusal_of_no_tokens:
+        with pytest.raises(foothill.LimitError, match=case.refusal_of_no_tokens):
+            step(case.op, arguments)
+        _C.set_limit_mode("off")
     results, promised = step(case.op, arguments), step(case.op, on_meta(arguments))
     assert [each.shape for each in results] == [each.shape for each in promised]
     count = sum(each.requires_grad for each in arguments)

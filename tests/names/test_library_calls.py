@@ -166,11 +166,11 @@ def test_a_profile_that_is_started_and_stopped_by_hand(tmp_path, trace_of):
 
 def test_the_fused_parts_of_a_decoder_layer():
     torch.manual_seed(0)
-    host = torch.randn(2, 3, 4, 8)
+    host = torch.randn(2, 3, 4, 16)
     x, (left, right) = host.npu(), host.chunk(2, -1)
-    gamma, angles = torch.randn(8), torch.randn(1, 1, 4, 8)
+    gamma, angles = torch.randn(16), torch.randn(1, 1, 4, 16)
     assert_close(
-        torch_npu.npu_rms_norm(x, gamma.npu(), epsilon=1e-5)[0], F.rms_norm(host, [8], gamma, 1e-5)
+        torch_npu.npu_rms_norm(x, gamma.npu(), epsilon=1e-5)[0], F.rms_norm(host, [16], gamma, 1e-5)
     )
     assert_close(
         torch_npu.npu_rotary_mul(x, angles.cos().npu(), angles.sin().npu()),

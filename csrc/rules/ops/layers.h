@@ -9,9 +9,20 @@ namespace foothill::rules {
 
 /// Matrix products, convolutions, norms, losses and optimizers.
 inline constexpr auto kLayerOps = std::to_array<OpRecord>({
-    Op("mm mm.out").matmul(Matmul::kPlain).mixes_floats().results_like("self"),
-    Op("addmm addmm.out addmm_").matmul(Matmul::kAdded).in_float32(),
-    Op("bmm bmm.out").matmul(Matmul::kPlain).mixes_floats().results_like("self"),
+    Op("matmul matmul.out").picks_kernel_by_format(),
+    Op("mm mm.out")
+        .matmul(Matmul::kPlain)
+        .picks_kernel_by_format()
+        .mixes_floats()
+        .results_like("self"),
+    Op("addmm addmm.out").matmul(Matmul::kAdded).picks_kernel_by_format().in_float32(),
+    Op("addmm_").matmul(Matmul::kAdded).in_float32(),
+    Op("bmm bmm.out")
+        .matmul(Matmul::kPlain)
+        .picks_kernel_by_format()
+        .adjusted(broadcast_batch)
+        .mixes_floats()
+        .results_like("self"),
     Op("baddbmm baddbmm.out baddbmm_").matmul(Matmul::kAdded).in_float32(),
     Op("addbmm addbmm.out addbmm_").in_float32(),
     Op("addmv addmv.out addmv_").matmul(Matmul::kAdded).mixes_floats().results_like("*"),

@@ -8,6 +8,7 @@ namespace foothill::rules {
 
 /// Arithmetic, comparisons and elementary functions.
 inline constexpr auto kPointwiseOps = std::to_array<OpRecord>({
+    Op("nan_to_num nan_to_num.out nan_to_num_").defect(nan_to_num_on_310p),
     Op("add.Tensor add.Scalar add.out add_.Tensor add_.Scalar").in_float32_if(has_factor_or_number),
     Op("sub.Tensor sub.Scalar sub.out sub_.Tensor sub_.Scalar").in_float32_if(has_factor_or_number),
     // Unlike `sub`, it rounds its number to half precision first, as the CPU does.

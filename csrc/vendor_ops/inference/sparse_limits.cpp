@@ -17,6 +17,13 @@ bool is_power_of_two_up_to(std::int64_t value, std::int64_t most) {
   return value <= most && std::has_single_bit(static_cast<std::uint64_t>(value));
 }
 
+/// On every chip. Source: op-plugin's wrappers of the three ops.
+void limit_empty_input(const Arguments& args) {
+  for (const std::string_view name : {"query", "key"}) {
+    limit(args, args.tensor(name).numel() > 0, "Tensor ", name, " is empty.");
+  }
+}
+
 void limit_sparse_keys(const Arguments& args) {
   for (const std::string_view name : {"pre_tokens", "next_tokens"}) {
     limit(args, args.integer(name) == std::numeric_limits<std::int64_t>::max(), "input attr ", name,
@@ -33,6 +40,7 @@ void limit_sparse_keys(const Arguments& args) {
 }  // namespace
 
 void limit_indexer(const Arguments& args) {
+  limit_empty_input(args);
   if (runs_on(only_950())) {
     return;
   }
@@ -59,6 +67,7 @@ void limit_indexer(const Arguments& args) {
 }
 
 void limit_sparse_attention(const Arguments& args) {
+  limit_empty_input(args);
   if (runs_on(only_950())) {
     return;
   }
