@@ -68,7 +68,7 @@ c10::Stream create_external_stream(c10::DeviceIndex device) {
   device = checked_device(device);
   const Lock lock;
   std::vector<bool>& exists = devices[device].external;
-  const auto place = std::find(exists.begin(), exists.end(), false) - exists.begin();
+  const auto place = std::ranges::find(exists, false) - exists.begin();
   TORCH_CHECK(place < kExternalStreams, "foothill emulates at most ", kExternalStreams,
               " external streams on a card. Give some up with npuStreamDestroy.");
   exists.resize(std::max(std::ssize(exists), place + 1));
