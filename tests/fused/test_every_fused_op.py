@@ -20,7 +20,7 @@ from fused_cases import (
     op_name,
     tensors_in,
 )
-from torch._dynamo.testing import CompileCounterWithBackend
+from torch._dynamo.eval_frame import _debug_get_cache_entry_list
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -234,14 +234,18 @@ def compiled_row(row):
 @pytest.mark.parametrize("row", [compiled_row(row) for row in ONE_OF_EACH if row in WITH_KERNELS])
 def test_one_compilation_serves_every_number_of_tokens(row, backend):
     case = CASES[row]
-    counter = CompileCounterWithBackend(backend)
-    compiled = torch.compile(lambda *a: case.op(*a), backend=counter, fullgraph=True, dynamic=True)
+
+    def call(*arguments):
+        return case.op(*arguments)
+
+    compiled = torch.compile(call, backend=backend, fullgraph=True, dynamic=True)
     for tokens in (7, 9, 13):
         arguments = case.on_device(tokens, requires_grad=True)
         others = copied(arguments)
         torch.testing.assert_close(step(compiled, arguments), step(case.op, others))
         torch.testing.assert_close(arguments, others)
-    assert counter.frame_count == 1
+    # Not the backend's calls: Dynamo starts over when it finds that an op needs a float's value.
+    assert len(_debug_get_cache_entry_list(call)) == 1
 
 
 def half_of(value, dim, rank):
