@@ -90,6 +90,16 @@ def test_a_scatter_takes_indices_of_any_rank(batch, depth):
     assert torch.equal(result.cpu(), x)
 
 
+def test_a_scatter_skips_the_slots_that_are_padding():
+    cache, updates = torch.zeros(3, 2, device="npu"), torch.ones(2, 2, device="npu")
+    torch_npu.npu_scatter_nd_update_(cache, torch.tensor([[1], [-1]], device="npu"), updates)
+    assert cache.tolist() == [[0, 0], [1, 1], [0, 0]]
+    with pytest.raises(foothill.LimitError, match="out of bounds"):
+        torch_npu.npu_scatter_nd_update_(
+            cache, torch.tensor([[1, -1]], device="npu"), updates[0, :1]
+        )
+
+
 def test_a_scatter_skips_what_is_out_of_bounds_once_that_is_allowed():
     x, updates = torch.zeros(3, device="npu"), torch.tensor([1.0, 2, 3], device="npu")
     indices = torch.tensor([[-1], [1], [3]], device="npu")

@@ -53,6 +53,15 @@ def mrope(*sections):
     return npu.npu_mrope(positions, x, x, ones(1, 2 * sum(sections)), 128, mrope_section=sections)
 
 
+def mrope_of_width(width, dtype=F16):
+    x = ones(2, width, dtype=dtype)
+    return npu.npu_mrope(torch.zeros(2).long().npu(), x, x, ones(1, width, dtype=dtype), width)
+
+
+def rotate_one_head(width, mode):
+    return rotate((1, 1, width), (1, 1, width), mode)
+
+
 def latent(mode="PA", scales=None, blocks=(2, 4, 1), normed_blocks=None):
     caches = (
         ones(*blocks, 64),
@@ -122,6 +131,7 @@ BOUNDS = [
     (SLOW_BNSD, rotate_bnsd, (2, 2, 4, 16), (2, 2, 4, 16, F32)),
     (SLOW_BNSD, rotate_bnsd, (2, 2, 7 * CORES, 72), (2, 2, 7 * CORES + 1, 72)),
     (SLOW_BNSD, rotate, ((4, 16, 4, 32), (1, 1, 4, 32)), ((4, 4, 16, 32), (1, 4, 1, 32))),
+    ("should be less than 896", rotate_one_head, (898, "half"), (896, "half")),
     ("unknow input layout", rotate, ((2, 3, 4, 8), (1, 3, 4, 8)), ((1, 3, 4, 8), (1, 3, 4, 8))),
     ("dims of input cos and x", rotate, ((2, 3, 4, 8), (3, 1, 8)), ((2, 3, 4, 8), (1, 3, 1, 8))),
     (NOT_BY_TOKEN, partial(rotate, (3, 2, 8), mode="interleave"), [(3, 2, 8)], [(3, 1, 8)]),
@@ -175,6 +185,8 @@ BOUNDS = [
 # The same, for the bounds that only warn.
 WARNINGS = [
     ("only rotary_mode='half'", apply, {"rotary_mode": "interleave"}, {}),
+    ("less than 896 wide", rotate_one_head, (898, "interleave"), (896, "interleave")),
+    ("multiples of 32, or of 16", mrope_of_width, (80, F16), (80, F32)),
     ("a power of two", prolog, {"n": 3}, {"n": 4}),
     ("the format FRACTAL_NZ", partial(prolog, v=2), {"nz": False}, {}),
 ]

@@ -1,15 +1,24 @@
 #include <ATen/ExpandUtils.h>
+#include <ATen/ceil_div.h>
 #include <ATen/ops/stack.h>
 
 #include "rules/settings.h"
 #include "runtime/base/context.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/framework/manual.h"
 
 namespace foothill::vendor_ops {
 namespace {
 
 constexpr std::int64_t kMaxRotaryHeadDim = 896;
+
+/// Whether the call reaches the 910B's kernels, and has work for them. With `jit_compile` it goes
+/// to the graph compiler instead.
+bool reaches_a2_rotary_kernel(const at::Tensor& x) {
+  return x.numel() > 0 && runs_on({&chip::k910B, &chip::k910_93}) &&
+         !rules::settings::compiles_just_in_time(*runtime::current_chip().family);
+}
 
 void validate_rotary(const Arguments& args) {
   const std::string& mode = args.text("rotary_mode");
@@ -31,8 +40,13 @@ void validate_rotary(const Arguments& args) {
     limit(args, rank == 3 || rank == 4, name, " should be 3 or 4 dimensional, but got ", rank,
           "-dimensional");
   }
-  limit(args, x.size(-1) <= kMaxRotaryHeadDim, "input last dim (head_dim) should be less than ",
-        kMaxRotaryHeadDim, ", but got ", x.size(-1));
+  const bool is_narrow = x.size(-1) <= kMaxRotaryHeadDim;
+  if (mode == "half" && reaches_a2_rotary_kernel(x)) {
+    limit(args, is_narrow, "input last dim (head_dim) should be less than ", kMaxRotaryHeadDim,
+          ", but got ", x.size(-1));
+  } else {
+    manual_says(args, is_narrow, "a head is less than 896 wide");
+  }
 }
 
 /// Maps each pair (a, b) to (-b, a). Its transpose is its negative.
@@ -47,13 +61,6 @@ at::Tensor rotate_pairs(const Arguments& args, const at::Tensor& x) {
 /// The vendor first rounds the tables to the dtype of `self`.
 at::Tensor rotary_table(const Arguments& args, std::string_view name) {
   return upcast(args.tensor(name).to(args.tensor("self").scalar_type()));
-}
-
-/// Whether the call reaches the 910B's kernels, and has work for them. With `jit_compile` it goes
-/// to the graph compiler instead.
-bool reaches_a2_rotary_kernel(const at::Tensor& x) {
-  return x.numel() > 0 && runs_on({&chip::k910B, &chip::k910_93}) &&
-         !rules::settings::compiles_just_in_time(*runtime::current_chip().family);
 }
 
 bool varies_along_one_axis(const at::Tensor& x, const at::Tensor& table) {
@@ -106,7 +113,7 @@ void limit_shared_half_tables(const Arguments& args, const at::Tensor& x, const 
   const std::int64_t cores = runtime::current_chip().vector_cores;
   const bool is_fast = x.size(3) * x.element_size() % kAlignedBytes == 0
                            ? rows <= kRowsPerToken * tokens
-                           : x.size(3) >= kWideHead || 2 * rows <= (tokens + cores - 1) / cores;
+                           : x.size(3) >= kWideHead || 2 * rows <= at::ceil_div(tokens, cores);
   limit(args, is_fast,
         "when input is BNSD layout and  B * N is large or D is not aligned, please do not use "
         "RotaryPositionEmbedding fusion operator. x is ",

@@ -7,6 +7,7 @@
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
+#include "vendor_ops/framework/manual.h"
 #include "vendor_ops/rope/rotation.h"
 
 namespace foothill::vendor_ops {
@@ -116,11 +117,10 @@ void validate_mrope(Arguments& args) {
           "cache_mode='interleave' needs three sections, or none");
   limit_mrope_sections(args, sections);
   const std::int64_t multiple = args.tensor("query").element_size() == 2 ? 32 : 16;
-  limit(args,
-        args.integer("head_size") % multiple == 0 &&
-            args.tensor("cos_sin_cache").size(1) % multiple == 0,
-        "in this dtype, head_size and the width of cos_sin_cache should be multiples of ",
-        multiple);
+  manual_says(args,
+              args.integer("head_size") % multiple == 0 &&
+                  args.tensor("cos_sin_cache").size(1) % multiple == 0,
+              "head_size and the width of cos_sin_cache are multiples of 32, or of 16 in float32");
 }
 
 Tensors rope_in_place(const Arguments& args) {

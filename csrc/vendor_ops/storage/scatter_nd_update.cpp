@@ -1,5 +1,5 @@
 // Sources: Ascend/op-plugin, docs/zh/custom_APIs/torch_npu/torch_npu-npu_scatter_nd_update_.md, and
-// hicann/ops-nn, index/scatter_nd_update/op_api.
+// hicann/ops-nn, index/scatter_nd_update.
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
@@ -58,7 +58,10 @@ at::Tensor scatter_nd_into(const Arguments& args, at::Tensor target) {
   const at::Tensor updates =
       args.tensor("updates").unsqueeze(0).flatten(0, args.tensor("indices").dim() - 1);
   const at::Tensor inside = in_bounds(target, indices);
-  limit(args, inside.all().item<bool>(), "an index is out of bounds for shape ", target.sizes(),
+  // vllm-ascend pads its slots with -1, and relies on the kernel to skip those rows.
+  const at::Tensor is_legal =
+      indices.size(1) == 1 ? inside.logical_or(indices.select(1, 0).eq(-1)) : inside;
+  limit(args, is_legal.all().item<bool>(), "an index is out of bounds for shape ", target.sizes(),
         ", which the card does not support");
   c10::List<std::optional<at::Tensor>> coordinates;
   for (const at::Tensor& column : where_true(indices, inside).unbind(1)) {
