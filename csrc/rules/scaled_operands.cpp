@@ -2,14 +2,12 @@
 
 #include "rules/scaled_operands.h"
 
+#include <ATen/ceil_div.h>
+
 namespace foothill::rules {
 namespace {
 
 using at::Tensor;
-
-std::int64_t blocks_in(std::int64_t length, std::int64_t block) {
-  return (length + block - 1) / block;
-}
 
 /// `depth` is the axis that the product sums over, -1 or -2.
 Tensor scaled(const Tensor& matrix, const Tensor& scale, std::int64_t depth) {
@@ -23,8 +21,8 @@ Tensor scaled(const Tensor& matrix, const Tensor& scale, std::int64_t depth) {
   Tensor factors = scale.dim() < 2 ? scale.flatten().unsqueeze(depth) : scale;
   for (const std::int64_t axis : {-2, -1}) {
     if (const std::int64_t count = factors.size(axis); count != 1 && count != matrix.size(axis)) {
-      TORCH_CHECK(count == blocks_in(matrix.size(axis), kTile), "scales of shape ", scale.sizes(),
-                  " do not fit a matrix of shape ", matrix.sizes());
+      TORCH_CHECK(count == at::ceil_div(matrix.size(axis), kTile), "scales of shape ",
+                  scale.sizes(), " do not fit a matrix of shape ", matrix.sizes());
       factors = factors.repeat_interleave(kTile, axis).narrow(axis, 0, matrix.size(axis));
     }
   }
@@ -36,7 +34,7 @@ Tensor scaled(const Tensor& matrix, const Tensor& scale, std::int64_t depth) {
 Tensor mx_scaled(const Tensor& values, const Tensor& scales, std::int64_t axis) {
   axis = c10::maybe_wrap_dim(axis, values.dim());
   std::vector<std::int64_t> expected = values.sizes().vec();
-  expected[axis] = blocks_in(expected[axis], 2 * kMxBlock);
+  expected[axis] = at::ceil_div(expected[axis], 2 * kMxBlock);
   expected.push_back(2);
   TORCH_CHECK(scales.sizes() == expected && scales.element_size() == 1, "the MX scales of a ",
               values.sizes(), " tensor should be bytes of shape ", c10::IntArrayRef(expected),

@@ -3,6 +3,8 @@
 // kernel is in fused_infer_attention_score_tiling.cpp and arch22/*_tiling_v3.cpp, the widths of
 // heads in arch22/*_tiling_check_feature.cpp, and the rest in checkers/paged_attention_checker.cpp.
 
+#include <ATen/ceil_div.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -133,7 +135,7 @@ void limit_paged_mask(const Arguments& args, const InferAttention& call) {
   }
   const std::int64_t size = args.integer("block_size");
   const std::int64_t keys = std::ranges::max(call.requests, {}, &Request::keys).keys;
-  const std::int64_t blocks = (keys + size - 1) / size;
+  const std::int64_t blocks = at::ceil_div(keys, size);
   limit(args, call.excluded.size(3) >= blocks * size,
         "When page attention enable and attenMask enable, the last dimension of input atten_mask "
         "must be >= maxBlockNumPerBatch(",

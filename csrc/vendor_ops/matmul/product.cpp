@@ -3,6 +3,8 @@
 
 #include "vendor_ops/matmul/product.h"
 
+#include <ATen/ceil_div.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -63,7 +65,7 @@ at::Tensor spread_over_weight(const Arguments& args, const at::Tensor& factor,
   }
   const std::int64_t groups = columns > 0 ? factor.numel() / columns : 0;
   const std::int64_t size = group_size > 0 || groups == 0 ? group_size : rows / groups;
-  require(args, size > 0 && factor.size(-1) == columns && groups == (rows + size - 1) / size,
+  require(args, size > 0 && factor.size(-1) == columns && groups == at::ceil_div(rows, size),
           "a scale or offset of shape ", factor.sizes(), " does not fit a weight of ", rows,
           " rows and ", columns, " columns");
   return factor.reshape({groups, columns}).repeat_interleave(size, 0).narrow(0, 0, rows);

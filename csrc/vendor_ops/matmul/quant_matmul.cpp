@@ -3,6 +3,7 @@
 // aclnn_quant_matmul_v4.cpp.
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/ceil_div.h>
 #include <c10/util/accumulate.h>
 
 #include "vendor_ops/framework/checks.h"
@@ -118,7 +119,7 @@ void validate_quant_matmul(Arguments& args) {
   const std::int64_t columns = unpacked_columns(weight).expect_int();
   if (const std::int64_t group = rows_in_a_scale_group(args); group > 0) {
     const std::int64_t depth = x.size(-1) * (x.scalar_type() == at::kInt ? 8 : 1);
-    require_shape(args, "scale", {(depth + group - 1) / group, columns});
+    require_shape(args, "scale", {at::ceil_div(depth, group), columns});
     not_implemented_if(args, !is_a8w4(args) && !args["offset"].isNone(),
                        "an offset for each group");
   } else {
@@ -182,7 +183,7 @@ void validate_weight_quant_matmul(Arguments& args) {
   if (group == 0) {
     require_numel(args, "antiquant_scale", {1, columns});
   } else {
-    require_shape(args, "antiquant_scale", {(x.size(-1) + group - 1) / group, columns});
+    require_shape(args, "antiquant_scale", {at::ceil_div(x.size(-1), group), columns});
   }
   require_numel(args, "antiquant_offset", {scale.numel()});
   require_numel(args, "quant_scale", {1, columns});

@@ -2,6 +2,7 @@
 // Sources: hicann/ops-nn, quant/dynamic_block_quant and quant/flat_quant; Ascend/op-plugin,
 // op_plugin/ops/opapi/DynamicBlockQuantNpuOpApi.cpp and KroneckerQuantKernelNpuOpApi.cpp.
 
+#include <ATen/ceil_div.h>
 #include <ATen/ops/constant_pad_nd.h>
 
 #include "vendor_ops/framework/checks.h"
@@ -43,8 +44,8 @@ Tensors block_quant(const Arguments& args) {
   const QuantTarget target = QuantTarget::named(args, "dst_type");
   const std::int64_t height = args.integer("row_block_size");
   const std::int64_t width = args.integer("col_block_size");
-  const std::int64_t rows = (x.size(-2) + height - 1) / height;
-  const std::int64_t columns = (x.size(-1) + width - 1) / width;
+  const std::int64_t rows = at::ceil_div(x.size(-2), height);
+  const std::int64_t columns = at::ceil_div(x.size(-1), width);
   const at::Tensor blocks =
       at::constant_pad_nd(x, {0, (columns * width) - x.size(-1), 0, (rows * height) - x.size(-2)})
           .unflatten(-1, {columns, width})

@@ -2,6 +2,7 @@
 
 #include "vendor_ops/quant/mx.h"
 
+#include <ATen/ceil_div.h>
 #include <ATen/ops/constant_pad_nd.h>
 
 #include <cmath>
@@ -16,7 +17,7 @@ constexpr int kScaleNaN = 255;
 
 /// Pads an axis with zeros, and splits it into the blocks and their elements.
 at::Tensor in_blocks(const at::Tensor& tensor, std::int64_t axis, std::int64_t block) {
-  const std::int64_t count = (tensor.size(axis) + block - 1) / block;
+  const std::int64_t count = at::ceil_div(tensor.size(axis), block);
   std::vector<std::int64_t> padding(2 * (tensor.dim() - axis));
   padding.back() = (count * block) - tensor.size(axis);
   return at::constant_pad_nd(tensor, padding).unflatten(axis, {count, block});

@@ -2,6 +2,8 @@
 // Sources: Ascend/op-plugin, docs/zh/custom_APIs/torch_npu/torch_npu-npu_kv_rmsnorm_rope_cache.md,
 // and op_plugin/ops/opapi/KvRmsNormRopeCacheNpuOpApi.cpp.
 
+#include <ATen/ceil_div.h>
+
 #include "vendor_ops/cache/paged.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/norm/norm.h"
@@ -39,7 +41,7 @@ std::vector<std::int64_t> latent_slots(const Arguments& args, const PagedCache& 
   const at::Tensor kv = args.tensor("kv");
   const std::vector<std::int64_t> index = args.integers("index");
   const std::int64_t run = tokens_in_an_index(args, cache);
-  const std::int64_t runs = (kv.size(2) + run - 1) / run;
+  const std::int64_t runs = at::ceil_div(kv.size(2), run);
   const bool is_paged = args.text("cache_mode") != "Norm";
   std::vector<std::int64_t> slots;
   for (std::int64_t batch = 0; batch < kv.size(0); ++batch) {
@@ -79,7 +81,7 @@ void validate_latent_part(const Arguments& args, const LatentPart& part, std::in
   require_numel(args, part.scale, {width, 1});
   require_numel(args, part.offset, {width, 1});
   const std::int64_t run = tokens_in_an_index(args, cache);
-  require_numel(args, "index", {kv.size(0) * ((kv.size(2) + run - 1) / run)});
+  require_numel(args, "index", {kv.size(0) * at::ceil_div(kv.size(2), run)});
 }
 
 /// Source: hicann/ops-transformer, posembedding/kv_rms_norm_rope_cache/op_host/

@@ -1,5 +1,6 @@
 // One bit for each sign, the first in a byte's lowest bit: 0 for a negative number, and else 1.
 
+#include <ATen/ceil_div.h>
 #include <ATen/ops/arange.h>
 
 #include "vendor_ops/framework/checks.h"
@@ -30,7 +31,7 @@ Shapes infer_pack(const Arguments& args) {
 
 Tensors pack_signs(const Arguments& args) {
   const at::Tensor x = args.tensor("self");
-  const at::Tensor bits = x.new_zeros({(x.numel() + kBits - 1) / kBits, kBits}, at::kByte);
+  const at::Tensor bits = x.new_zeros({at::ceil_div(x.numel(), kBits), kBits}, at::kByte);
   bits.view(-1).narrow(0, 0, x.numel()).copy_(x.lt(0).logical_not_());
   return {bits.bitwise_left_shift_(bit_positions()).sum(1, /*keepdim=*/false, at::kByte)};
 }
