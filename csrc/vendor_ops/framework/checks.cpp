@@ -5,6 +5,7 @@
 
 #include "rules/dtypes.h"
 #include "runtime/base/context.h"
+#include "vendor_ops/framework/definition.h"
 
 namespace foothill::vendor_ops {
 namespace {
