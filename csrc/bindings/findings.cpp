@@ -49,8 +49,7 @@ void check_traced_call(const char* name, const char* overload, const pybind11::t
 /// The switches that choose a kernel. Reading one starts the device, as on a card.
 void bind_settings(pybind11::module_& module) {
   namespace settings = rules::settings;
-  define(module, "compiles_just_in_time",
-         [] { return settings::compiles_just_in_time(*runtime::current_chip().family); });
+  define(module, "compiles_just_in_time", [] { return settings::compiles_just_in_time(); });
   define(module, "set_jit_compile", [](bool on) { settings::set_compiles_just_in_time(on); });
   define(module, "allows_internal_format",
          [] { return settings::allows_internal_formats(*runtime::current_chip().family); });

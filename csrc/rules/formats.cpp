@@ -94,6 +94,10 @@ bool is_internal(const c10::TensorImpl& tensor) {
   return !is_plain(format) && format != kReportedAsInternal;
 }
 
+bool is_nz(const c10::TensorImpl& tensor) {
+  return any_labelled() && label_of(tensor) == kFractalNz;
+}
+
 // Source: Ascend/op-plugin, op_plugin/ops/opapi/ConvolutionKernelNpuOpApi.cpp.
 bool is_compiled_convolution(const OpInfo& op, std::span<const Operand> operands,
                              const chip::Family& family) {

@@ -34,6 +34,10 @@ void label(const at::Tensor& tensor, std::int64_t format);
 void copy_label(const c10::Storage& from, const c10::Storage& to);
 std::optional<std::int64_t> label_of(const c10::TensorImpl& tensor);
 bool is_internal(const c10::TensorImpl& tensor);
+bool is_nz(const c10::TensorImpl& tensor);
+inline bool is_nz(const at::Tensor& tensor) {
+  return is_nz(*tensor.unsafeGetTensorImpl());
+}
 
 /// Whether the op is a convolution that goes to the graph compiler, since internal formats are on.
 bool is_compiled_convolution(const OpInfo& op, std::span<const Operand> operands,

@@ -18,11 +18,11 @@ ProductKernel product_kernel(const OpInfo& op, std::span<const Operand> operands
   if (std::ranges::none_of(inputs, [](const Operand& each) { return is_internal(*each.tensor); })) {
     return ProductKernel::kUsual;
   }
-  const auto is_nz = [](const Operand& each) { return label_of(*each.tensor) == kFractalNz; };
+  const auto is_in_nz = [](const Operand& each) { return is_nz(*each.tensor); };
   const Operand& left = inputs[inputs.size() - 2];
   const Operand& weight = inputs.back();
   const std::int64_t rank = weight.tensor->dim();
-  const bool fits = is_nz(weight) && std::ranges::count_if(inputs, is_nz) == 1 &&
+  const bool fits = is_in_nz(weight) && std::ranges::count_if(inputs, is_in_nz) == 1 &&
                     left.tensor->dim() == rank &&
                     (rank == 2 || (rank == 3 && family.is_aclnn_only));
   const bool has_float32 = left.type() == c10::kFloat || weight.type() == c10::kFloat;

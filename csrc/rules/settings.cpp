@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "runtime/base/context.h"
+
 namespace foothill::rules::settings {
 namespace {
 
@@ -21,6 +23,10 @@ bool read(const Switch& setting, bool otherwise) {
 
 bool compiles_just_in_time(const chip::Family& family) noexcept {
   return read(just_in_time, family.uses_graph_compiler) && !family.is_aclnn_only;
+}
+
+bool compiles_just_in_time() {
+  return compiles_just_in_time(*runtime::current_chip().family);
 }
 
 void set_compiles_just_in_time(bool on) noexcept {

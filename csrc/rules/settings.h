@@ -11,6 +11,8 @@ namespace foothill::rules::settings {
 
 /// `set_compile_mode(jit_compile=...)`.
 bool compiles_just_in_time(const chip::Family& family) noexcept;
+/// The same, for the current chip.
+bool compiles_just_in_time();
 void set_compiles_just_in_time(bool on) noexcept;
 
 /// `torch.npu.config.allow_internal_format`.

@@ -78,7 +78,7 @@ bool is_one_half_kernel(c10::ArrayRef<c10::IValue> lists) {
                              [&](const c10::IValue& list) {
                                return std::ranges::equal(first, list.toListRef(), alike);
                              }) &&
-         !rules::settings::compiles_just_in_time(*runtime::current_chip().family) &&
+         !rules::settings::compiles_just_in_time() &&
          !runtime::current_chip().family->uses_graph_compiler;
 }
 

@@ -15,8 +15,7 @@ namespace {
 
 /// What the graph compiler's kernels return is not known.
 bool returns_card_indices() {
-  return OverriddenCall::is_the_programs() &&
-         !rules::settings::compiles_just_in_time(*runtime::current_chip().family);
+  return OverriddenCall::is_the_programs() && !rules::settings::compiles_just_in_time();
 }
 
 std::optional<Stack> with_int32_indices(const OverriddenCall& call) {

@@ -16,8 +16,7 @@ constexpr std::int64_t kMaxRotaryHeadDim = 896;
 /// Whether the call reaches the 910B's kernels, and has work for them. With `jit_compile` it goes
 /// to the graph compiler instead.
 bool reaches_a2_rotary_kernel(const at::Tensor& x) {
-  return x.numel() > 0 && runs_on({&chip::k910B, &chip::k910_93}) &&
-         !rules::settings::compiles_just_in_time(*runtime::current_chip().family);
+  return x.numel() > 0 && runs_on(a2_and_a3()) && !rules::settings::compiles_just_in_time();
 }
 
 void validate_rotary(const Arguments& args) {

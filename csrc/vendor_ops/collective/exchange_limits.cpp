@@ -4,9 +4,10 @@
 
 #include "vendor_ops/collective/exchange_limits.h"
 
+#include <c10/util/env.h>
+
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 
 #include "runtime/findings/hazards.h"
 #include "vendor_ops/framework/checks.h"
@@ -16,11 +17,6 @@ namespace {
 
 constexpr std::int64_t kMebibyte = 1 << 20;
 constexpr std::int64_t kCardsInAnA2Server = 8;
-
-std::string_view variable_or_empty(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 std::int64_t rounded_up(std::int64_t value, std::int64_t unit) {
   return (value + unit - 1) / unit * unit;
@@ -53,9 +49,9 @@ struct ExchangeSizes {
 
 /// A hazard and no refusal, since a group's own `hccl_buffer_size` is not known here.
 void check_hccl_buffer(const Arguments& args, std::int64_t bytes) {
-  const std::string_view text = variable_or_empty("HCCL_BUFFSIZE");
+  const std::string text = c10::utils::get_env("HCCL_BUFFSIZE").value_or("");
   std::int64_t mebibytes = 200;
-  std::from_chars(text.begin(), text.end(), mebibytes);
+  std::from_chars(text.data(), text.data() + text.size(), mebibytes);
   if (const std::int64_t needed = rounded_up(bytes, kMebibyte) / kMebibyte; needed > mebibytes) {
     runtime::hazards::warn(
         args.op(),
@@ -77,8 +73,8 @@ bool is_layered_on_a2(const Arguments& args, const ExchangeSizes& sizes) {
     return false;
   }
   if (sizes.algorithm.empty() || sizes.algorithm == "0") {
-    return variable_or_empty("HCCL_INTRA_PCIE_ENABLE") == "1" &&
-           variable_or_empty("HCCL_INTRA_ROCE_ENABLE") == "0";
+    return c10::utils::get_env("HCCL_INTRA_PCIE_ENABLE") == "1" &&
+           c10::utils::get_env("HCCL_INTRA_ROCE_ENABLE") == "0";
   }
   limit(args, sizes.algorithm == "fullmesh" || sizes.algorithm == "hierarchy",
         "commAlg is not support. This chip has 'fullmesh' and 'hierarchy', but got '",

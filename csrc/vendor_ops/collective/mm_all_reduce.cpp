@@ -1,7 +1,5 @@
 // Source: Ascend/op-plugin, docs/zh/custom_APIs/torch_npu/torch_npu-npu_mm_all_reduce_base.md.
 
-#include <bit>
-
 #include "vendor_ops/collective/group.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
@@ -30,8 +28,8 @@ void limit_mm_all_reduce(const Arguments& args) {
   limit_dtype(args, "x3", {x1.scalar_type()});
   limit(args, x1.dim() <= 3, "Expect x1 dim to be 2 or 3, but got x1 dim:[", x1.dim(), "].");
   limit(args, args.integer("comm_turn") == 0, "Expect commTurn to be 0.");
-  const auto ranks = static_cast<std::uint64_t>(group_size(args));
-  limit(args, ranks <= 8 && std::has_single_bit(ranks), "Rank size ", ranks,
+  const std::int64_t ranks = group_size(args);
+  limit(args, is_power_of_two_up_to(ranks, 8), "Rank size ", ranks,
         " is not supported; A2 supports rank size 1,2,4,8.");
 }
 

@@ -3,8 +3,6 @@
 // Sources: Ascend/op-plugin, op_plugin/ops/opapi/AllGatherBaseMatmulKernelNpuOpApi.cpp and
 // MatmulReduceScatterBaseKernelNpuOpApi.cpp, and the manual's pages for the two ops.
 
-#include <bit>
-
 #include "vendor_ops/collective/group.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/definition.h"
@@ -57,10 +55,10 @@ void limit_product_by_ai_cpu(const Arguments& args) {
 
 void limit_parallel_product(const Arguments& args) {
   // A card refuses one rank too. It passes here, so that one process can try these ops.
-  const auto ranks = static_cast<std::uint64_t>(args.integer("world_size"));
-  limit(args, ranks <= 32 && std::has_single_bit(ranks),
+  const std::int64_t ranks = args.integer("world_size");
+  limit(args, is_power_of_two_up_to(ranks, 32),
         "world_size should be in [2, 4, 8, 16, 32], but the actual value is ", ranks, ".");
-  if (runs_on({&chip::k910B, &chip::k910_93}) && args.text("comm_mode", "ai_cpu") == "ai_cpu") {
+  if (runs_on(a2_and_a3()) && args.text("comm_mode", "ai_cpu") == "ai_cpu") {
     limit_product_by_ai_cpu(args);
   }
 }

@@ -1,6 +1,7 @@
 #include "vendor_ops/framework/checks.h"
 
 #include <algorithm>
+#include <bit>
 #include <string>
 
 #include "rules/dtypes.h"
@@ -45,6 +46,14 @@ void not_implemented_with(const Arguments& args, std::initializer_list<std::stri
 
 bool runs_on(const std::vector<const chip::Family*>& families) {
   return std::ranges::find(families, runtime::current_chip().family) != families.end();
+}
+
+bool has_910b_limits() {
+  return runtime::limits::enforced() && runs_on(a2_and_a3());
+}
+
+bool is_power_of_two_up_to(std::int64_t value, std::int64_t most) {
+  return value <= most && std::has_single_bit(static_cast<std::uint64_t>(value));
 }
 
 void require_one_of(const Arguments& args, std::string_view name,

@@ -32,6 +32,11 @@ void not_implemented_with(const Arguments& args, std::initializer_list<std::stri
 /// Whether the current chip is of one of these families.
 bool runs_on(const std::vector<const chip::Family*>& families);
 
+/// Whether limits are on, and the chip runs the 910B's host code. The 950 and 310P have their own.
+bool has_910b_limits();
+
+bool is_power_of_two_up_to(std::int64_t value, std::int64_t most);
+
 void require_one_of(const Arguments& args, std::string_view name,
                     std::initializer_list<std::int64_t> values);
 void require_one_of(const Arguments& args, std::string_view name,

@@ -38,6 +38,9 @@ inline Families a2_and_later() {
 inline Families a2_and_later_or_310p() {
   return {&chip::k310P, &chip::k910B, &chip::k910_93, &chip::k950};
 }
+inline Families a2_and_a3() {
+  return {&chip::k910B, &chip::k910_93};
+}
 inline Families only_950() {
   return {&chip::k950};
 }

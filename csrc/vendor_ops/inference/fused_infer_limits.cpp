@@ -6,7 +6,6 @@
 #include <ATen/ceil_div.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/framework/manual.h"
@@ -39,7 +38,7 @@ void limit_heads_with_rope(const Arguments& args, const InferAttention& call, st
   limit(args, call.key_heads == 1,
         "when query|key|value headDim = 512, kvN should be equals to 1. With query_rope, pass "
         "num_key_value_heads=1.");
-  limit(args, heads <= 128 && std::has_single_bit(static_cast<std::uint64_t>(heads)),
+  limit(args, is_power_of_two_up_to(heads, 128),
         "when query|key|value headDim = 512, layout only supports 1, 2, 4, 8, 16, 32, 64, 128, but "
         "got ",
         heads, ". These are the heads of query: pad them to a power of two.");

@@ -3,7 +3,6 @@
 
 #include "vendor_ops/inference/sparse_limits.h"
 
-#include <bit>
 #include <limits>
 
 #include "vendor_ops/framework/checks.h"
@@ -12,10 +11,6 @@
 
 namespace foothill::vendor_ops {
 namespace {
-
-bool is_power_of_two_up_to(std::int64_t value, std::int64_t most) {
-  return value <= most && std::has_single_bit(static_cast<std::uint64_t>(value));
-}
 
 /// On every chip. Source: op-plugin's wrappers of the three ops.
 void limit_empty_input(const Arguments& args) {

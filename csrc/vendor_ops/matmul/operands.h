@@ -1,24 +1,12 @@
 #pragma once
 
-#include "rules/formats.h"
-#include "vendor_ops/framework/checks.h"
-#include "vendor_ops/framework/definition.h"
+#include <ATen/core/Tensor.h>
 
 /// What the host code of the matrix products asks about its operands, which are on the device.
 namespace foothill::vendor_ops::operands {
 
 /// The longest inner axis that the 910B can tile as it loads a matrix.
 inline constexpr std::int64_t kLongestInnerAxis = 65535;
-
-/// Whether limits are on, and the chip runs the 910B's host code. The 950 and 310P have their own.
-inline bool have_910b_limits() {
-  return runtime::limits::enforced() && runs_on({&chip::k910B, &chip::k910_93});
-}
-
-inline bool is_nz(const at::Tensor& tensor) {
-  return rules::formats::any_labelled() &&
-         rules::formats::label_of(*tensor.unsafeGetTensorImpl()) == rules::formats::kFractalNz;
-}
 
 /// Whether its matrices lie column by column. A single row or column counts as not transposed.
 inline bool is_transposed(const at::Tensor& tensor) {

@@ -7,7 +7,6 @@
 #include <c10/util/accumulate.h>
 
 #include "vendor_ops/framework/checks.h"
-#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/matmul/quant_matmul_limits.h"
 #include "vendor_ops/matmul/small_operand.h"
@@ -228,7 +227,7 @@ void validate_trans_quant_param(Arguments& args) {
   // Source: hicann/ops-nn, aclnn_trans_quant_param_v2.cpp.
   const at::Tensor scale = args.tensor("scale");
   const bool is_row = scale.dim() == 1 || (scale.dim() == 2 && scale.size(0) == 1);
-  limit(args, is_row || !operands::have_910b_limits(),
+  limit(args, is_row || !has_910b_limits(),
         "shape of scale only support (n, ) and (1, n), but current is ", scale.sizes());
 }
 

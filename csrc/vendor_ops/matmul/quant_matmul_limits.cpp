@@ -1,5 +1,7 @@
 #include "vendor_ops/matmul/quant_matmul_limits.h"
 
+#include "rules/formats.h"
+#include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
 
@@ -33,7 +35,7 @@ void limit_quant_matmul_scales(const Arguments& args, at::ScalarType out) {
   const at::Tensor x = args.tensor("x1");
   const at::Tensor weight = args.tensor("x2");
   const at::Tensor scale = args.tensor("scale");
-  limit(args, scale.dim() == 1 || (scale.dim() == weight.dim() && operands::is_nz(weight)),
+  limit(args, scale.dim() == 1 || (scale.dim() == weight.dim() && rules::formats::is_nz(weight)),
         "the shape dim of x2Scale(scale) must be 1D, but its shape is ", scale.sizes());
   const at::Tensor tokens = args.tensor("pertoken_scale");
   if (!tokens.defined()) {
@@ -91,7 +93,7 @@ void limit_int4_weight_in_nz(const Arguments& args) {
 }  // namespace
 
 void limit_quant_matmul(const Arguments& args, at::ScalarType out, std::int64_t group) {
-  if (!operands::have_910b_limits()) {
+  if (!has_910b_limits()) {
     return;
   }
   const at::Tensor x = args.tensor("x1");
@@ -105,7 +107,7 @@ void limit_quant_matmul(const Arguments& args, at::ScalarType out, std::int64_t 
           "Output dtype should be FLOAT16 or BFLOAT16 for a weight in int4, actual dtype is ", out);
   }
   if (x.scalar_type() != weight.scalar_type()) {
-    if (!operands::is_nz(weight)) {
+    if (!rules::formats::is_nz(weight)) {
       limit_int8_times_int4(args, group);
     }
     return;
@@ -123,7 +125,7 @@ void limit_quant_matmul(const Arguments& args, at::ScalarType out, std::int64_t 
 }
 
 void limit_weight_quant_matmul(const Arguments& args) {
-  if (!operands::have_910b_limits()) {
+  if (!has_910b_limits()) {
     return;
   }
   for (const std::string_view name : {"x", "weight"}) {
@@ -141,7 +143,7 @@ void limit_weight_quant_matmul(const Arguments& args) {
   limit(args, depth <= operands::kLongestInnerAxis && columns <= operands::kLongestInnerAxis,
         "k,n shouldn't be larger than 65535, actual k is ", depth, ", n is ", columns, '.');
   limit_antiquant_scale(args);
-  if (weight.scalar_type() == at::kInt && operands::is_nz(weight)) {
+  if (weight.scalar_type() == at::kInt && rules::formats::is_nz(weight)) {
     limit_int4_weight_in_nz(args);
   }
 }

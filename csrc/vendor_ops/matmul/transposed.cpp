@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "rules/formats.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
@@ -76,7 +77,7 @@ void limit_transposed_matmul(const Arguments& args, c10::IntArrayRef sizes) {
   limit(args, is_plain || !has_rows_first || sizes[0] * sizes[1] <= operands::kLongestInnerAxis,
         "When x1 is transposed([M,B,K]) and Batch * K > 65535, input scale or batch_split_factor "
         "!= 1 are not supported.");
-  limit(args, has_rows_first || !operands::is_nz(args.tensor("weight")),
+  limit(args, has_rows_first || !rules::formats::is_nz(args.tensor("weight")),
         "The current attrs is not support weightNZ. A weight in NZ needs perm_x1=[1, 0, 2].");
   if (!args["scale"].isNone()) {
     limit_dtype(args, "input", {at::kHalf});
@@ -101,7 +102,7 @@ void validate_transposed_matmul(Arguments& args) {
   check_floats(args, "input");
   limit_dtype(args, "weight", {x.scalar_type()});
   limit(args, args["bias"].isNone(), "the card does not take a bias");
-  if (operands::have_910b_limits()) {
+  if (has_910b_limits()) {
     limit_transposed_matmul(args, weight.sizes());
   }
 }

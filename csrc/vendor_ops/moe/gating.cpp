@@ -51,8 +51,7 @@ Shapes infer_gating(const Arguments& args) {
 
 /// Source: ops-transformer, moe/moe_gating_top_k/op_host/moe_gating_top_k_tiling.cpp.
 void limit_gating_groups(const Arguments& args, std::int64_t experts, std::int64_t groups) {
-  if (groups == args.integer("k_group") || groups == experts ||
-      !runs_on({&chip::k910B, &chip::k910_93})) {
+  if (groups == args.integer("k_group") || groups == experts || !runs_on(a2_and_a3())) {
     return;
   }
   const std::int64_t padded = groups * (((experts / groups) + 31) / 32 * 32);

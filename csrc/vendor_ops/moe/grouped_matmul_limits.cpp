@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rules/formats.h"
+#include "vendor_ops/framework/checks.h"
 #include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/moe/grouped_matmul.h"
@@ -84,7 +86,7 @@ void limit_grouped_operands(const Arguments& args, const Grouping& grouping) {
     if (!grouping.by_inner_axis || grouping.has_one_result) {
       limit_inner_axis("weight", weight);
     }
-    if (has_rows && operands::is_nz(weight)) {
+    if (has_rows && rules::formats::is_nz(weight)) {
       limit(args, weight.scalar_type() != at::kFloat && operands::fills_tiles(weight),
             "When weight format is FRACTAL_NZ, weight'shape(k, n) should be divisible by the "
             "following shape: INT8:[16, 32],BF16/FP16[16, 16],INT4[16, 64]. If the weight is "
@@ -178,7 +180,7 @@ void limit_weight_only_groups(const Arguments& args, const Grouping& grouping, a
 
 void limit_grouped_matmul(const Arguments& args, const Grouping& grouping, at::ScalarType out) {
   limit_transposed_x(args, grouping);
-  if (!operands::have_910b_limits()) {
+  if (!has_910b_limits()) {
     return;
   }
   if (args.find("tuning_config") == nullptr) {

@@ -91,7 +91,7 @@ void validate_routing_scale(const Arguments& args, const Routing& routing) {
 void limit_routing(const Arguments& args, const Routing& routing) {
   const std::int64_t tokens = args.tensor("x").size(0);
   // Without tokens, torch_npu calls no kernel.
-  if (tokens == 0 || !runs_on({&chip::k910B, &chip::k910_93})) {
+  if (tokens == 0 || !runs_on(a2_and_a3())) {
     return;
   }
   limit(args, routing.experts > 0,

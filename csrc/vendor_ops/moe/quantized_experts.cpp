@@ -7,8 +7,8 @@
 
 #include <array>
 
+#include "rules/formats.h"
 #include "vendor_ops/framework/checks.h"
-#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/matmul/product.h"
 #include "vendor_ops/moe/groups.h"
 #include "vendor_ops/moe/small_experts.h"
@@ -135,7 +135,7 @@ void limit_experts_swiglu(const Arguments& args, const Product& all) {
   if (has_int8_weight) {
     const at::Tensor given = only_tensor(args, "weight");
     const bool is_in_tiles = given.dim() == 5;
-    limit(args, is_in_tiles || operands::is_nz(given),
+    limit(args, is_in_tiles || rules::formats::is_nz(given),
           "weight Format expect is FRACTAL_NZ, but got [ND]. Use npu_format_cast(weight, 29).");
     limit(args, is_in_tiles || (depth % 16 == 0 && all.scale.size(-1) % 32 == 0),
           "K should align to 16 and N should align to 32 when A8W8 NZ, but weight has shape ",
@@ -183,7 +183,7 @@ void validate_experts_swiglu(Arguments& args) {
     require_numel(args, "smooth_scale",
                   {all.weight.size(0), all.weight.size(0) * all.scale.size(-1) / 2});
   }
-  if (operands::have_910b_limits()) {
+  if (has_910b_limits()) {
     limit_experts_swiglu(args, all);
   }
 }

@@ -42,7 +42,7 @@ void validate_re_routing(Arguments& args) {
       args,
       !scales.defined() || (scales.dim() > 0 && scales.size(0) == args.tensor("tokens").size(0)),
       "per_token_scales should have a row for each token");
-  if (runs_on({&chip::k910B, &chip::k910_93})) {
+  if (runs_on(a2_and_a3())) {
     limit_re_routing(args);
   }
 }

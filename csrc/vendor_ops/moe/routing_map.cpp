@@ -100,8 +100,7 @@ void validate_permute_by_map(Arguments& args) {
   require(args, infer_permute_by_map(args)[0].sizes[0] <= args.tensor("routing_map").numel(),
           "num_out_tokens should be at most the number of tokens times that of experts");
   // Source: aclnn_moe_token_permute_with_routing_map.cpp.
-  if (const at::ScalarType dtype = args.tensor("tokens").scalar_type();
-      runs_on({&chip::k910B, &chip::k910_93})) {
+  if (const at::ScalarType dtype = args.tensor("tokens").scalar_type(); runs_on(a2_and_a3())) {
     limit_dtype(args, "probs", {dtype, dtype == at::kBFloat16 ? at::kFloat : dtype});
   }
 }

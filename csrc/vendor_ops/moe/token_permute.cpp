@@ -154,7 +154,7 @@ void validate_unpermute_grad(Arguments& args) {
   // Source: ops-transformer, moe_token_unpermute_grad_tiling.cpp.
   const bool is_empty = args.tensor("permuted_tokens").numel() == 0 ||
                         args.tensor("grad_unpermuted_tokens").numel() == 0;
-  limit(args, !is_empty || !runs_on({&chip::k910B, &chip::k910_93}),
+  limit(args, !is_empty || !runs_on(a2_and_a3()),
         "[MoeTokenUnpermuteGrad] input shape has 0. Where a rank's experts got no tokens, skip "
         "npu_moe_token_unpermute, or add a token as padding.");
 }

@@ -1,7 +1,6 @@
 // Source: Ascend/op-plugin, op_plugin/ops/opapi/AddLayerNorm*.cpp and config/derivatives.yaml.
 
 #include "rules/settings.h"
-#include "runtime/base/context.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/norm/norm.h"
 
@@ -45,7 +44,7 @@ void limit_add_layer_norm_dtypes(const Arguments& args) {
 void validate_add_layer_norm(Arguments& args) {
   validate_addends(args);
   require_shape(args, "beta", args.tensor("gamma").sizes());
-  if (!rules::settings::compiles_just_in_time(*runtime::current_chip().family)) {
+  if (!rules::settings::compiles_just_in_time()) {
     limit_add_layer_norm_dtypes(args);
   }
 }

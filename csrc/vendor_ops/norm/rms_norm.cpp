@@ -1,5 +1,4 @@
 #include "rules/settings.h"
-#include "runtime/base/context.h"
 #include "vendor_ops/framework/checks.h"
 #include "vendor_ops/norm/norm.h"
 
@@ -15,8 +14,7 @@ void validate_rms_norm(Arguments& args) {
   validate_norm(args, "self");
   limit_dtype(args, "gamma", {args.tensor("self").scalar_type(), at::kFloat});
   // Source: hicann/ops-nn, norm/rms_norm/op_host/rms_norm_def.cpp.
-  if (runs_on({&chip::k310P, &chip::k910A}) &&
-      !rules::settings::compiles_just_in_time(*runtime::current_chip().family)) {
+  if (runs_on({&chip::k310P, &chip::k910A}) && !rules::settings::compiles_just_in_time()) {
     limit_dtype(args, "gamma", {args.tensor("self").scalar_type()});
   }
 }

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "vendor_ops/framework/checks.h"
-#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/norm/norm.h"
 #include "vendor_ops/quant/quantization.h"
 
@@ -72,7 +71,7 @@ void validate_norm_quant(Arguments& args) {
   for (const std::string_view name : {"scales1", "zero_points1", "scales2", "zero_points2"}) {
     require_numel(args, name, {args.tensor("gamma").numel(), 1});
   }
-  if (operands::have_910b_limits() && args.tensor("x1").numel() > 0) {
+  if (has_910b_limits() && args.tensor("x1").numel() > 0) {
     limit_norm_quant(args);
   }
 }

@@ -3,7 +3,6 @@
 // quant/dynamic_quant.
 
 #include "vendor_ops/framework/checks.h"
-#include "vendor_ops/matmul/operands.h"
 #include "vendor_ops/quant/quantization.h"
 
 namespace foothill::vendor_ops {
@@ -71,8 +70,12 @@ void validate_quantize(Arguments& args) {
     require_numel(args, "scales", {1, self.size(scaled_axis(args))});
   }
   require_numel(args, "zero_points", {scales.numel()});
-  if (operands::have_910b_limits()) {
-    args.flag("div_mode") ? limit_divisors(args) : limit_multipliers(args);
+  if (has_910b_limits()) {
+    if (args.flag("div_mode")) {
+      limit_divisors(args);
+    } else {
+      limit_multipliers(args);
+    }
   }
 }
 

@@ -82,7 +82,7 @@ void validate_apply_rope(Arguments& args) {
   const std::int64_t width = args.tensor("query").size(-1);
   limit(args, width == 64 || width == 128 || runs_on(only_950()),
         "the width of a head should be 64 or 128, but got ", width);
-  if (runs_on({&chip::k910B, &chip::k910_93})) {
+  if (runs_on(a2_and_a3())) {
     limit_apply_rope_on_a2(args);
   }
 }

@@ -75,9 +75,7 @@ void limit_mla_prolog(const Arguments& args, bool is_v3) {
   // The kernel refuses other formats. This only warns, since a cast inside a compiled graph leaves
   // no label.
   for (const std::string_view name : {"weight_dq", "weight_uq_qr", "weight_dkv_kr"}) {
-    manual_says(args,
-                rules::formats::label_of(*args.tensor(name).unsafeGetTensorImpl()) ==
-                    rules::formats::kFractalNz,
+    manual_says(args, rules::formats::is_nz(args.tensor(name)),
                 "weight_dq, weight_uq_qr and weight_dkv_kr must have the format FRACTAL_NZ, which "
                 "npu_format_cast(weight, 29) gives");
   }

@@ -120,7 +120,7 @@ bool is_cast_by_aclnn(const at::Tensor& self, std::int64_t wanted) {
     return true;
   }
   const bool is_reshaped = self.is_view() && self.sizes() != self._base().sizes();
-  return runs_on({&chip::k910B, &chip::k910_93}) && !is_reshaped &&
+  return runs_on(a2_and_a3()) && !is_reshaped &&
          (wanted == kFractalNz ? self.dim() < 4
                                : wanted == rules::formats::kNc1hwc0 && self.dim() == 4);
 }
